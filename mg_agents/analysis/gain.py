@@ -173,15 +173,16 @@ def gain(
     policies = copy.copy(learner).fit(whole).policies
     tables = [bootstrap.table(policies[player], player) for player in PLAYERS]
 
-    def score(games: Reweighted) -> list[FloatArray]:
-        return [_scores(games, [[table] for table in tables])]
+    shared = [[table] for table in tables]
 
     def measure(games: Reweighted) -> list[FloatArray]:
         now = games.as_played().returns(PolicyPair(*map(games.current_play, PLAYERS)))
-        return [now, *score(games), *bootstrap.equilibria(games)[1:]]
+        return [now, _scores(games, shared), *bootstrap.equilibria(games)[1:]]
 
     now, scores, *equilibria = bootstrap.figures(measure)
-    (plain,) = bootstrap.figures(score, doubting=False) if bootstrap.is_thin else [scores]
+    plain = scores[:, :, 1]
+    if bootstrap.is_thin:
+        (plain,) = bootstrap.figures(lambda games: [_secured(games, shared)], doubting=False)
     held_out = _cross_fitted(
         bootstrap, learner, splits or max(bootstrap.draws // _DRAWS_A_SPLIT, 3)
     )
@@ -204,33 +205,45 @@ def _unclaimed(side: SideGain) -> SideGain:
 
 
 def _scores(games: Reweighted, tables: list[list[FloatArray]]) -> FloatArray:
-    """Return [games, player, opponent, play], in each player's own rewards.
+    """Return each player's returns in its own rewards, as [games, player, opponent, play].
 
-    The opponent is today's and then a best reply. The play is the current one and then `tables`.
+    The opponent is first the current one and then a best reply. The play is first the player's
+    current play and then its strategy from `tables`.
     """
     current = {player: games.current_play(player) for player in PLAYERS}
-    now, found = games.returns(PolicyPair(**current)), []
+    now, earned = games.returns(PolicyPair(**current)), []
     for player, own in zip(PLAYERS, tables, strict=True):
-        policy = games.following(own)
-        switched = games.returns(PolicyPair(**current | {player: policy}))
-        exploited = [games.against_best_reply(play, player) for play in (current[player], policy)]
-        found.append(sign_of(player) * np.array([[now, switched], exploited]))
-    return np.moveaxis(np.array(found), -1, 0)
+        switched = games.returns(PolicyPair(**current | {player: games.following(own)}))
+        earned.append(sign_of(player) * np.column_stack([now, switched]))
+    return np.stack([np.stack(earned, axis=1), _secured(games, tables)], axis=2)
+
+
+def _secured(games: Reweighted, tables: list[list[FloatArray]]) -> FloatArray:
+    """Return the part of `_scores` that is against a best reply, as [games, player, play]."""
+    secured = []
+    for player, own in zip(PLAYERS, tables, strict=True):
+        plays = games.current_play(player), games.following(own)
+        returns = [games.against_best_reply(play, player) for play in plays]
+        secured.append(sign_of(player) * np.column_stack(returns))
+    return np.stack(secured, axis=1)
 
 
 def _cross_fitted(bootstrap: Bootstrap, learner: OfflineLearner, splits: int) -> FloatArray:
     """Return each split's gains [splits, player, opponent], averaged over its two halves."""
-    sample, found = bootstrap.sample, []
-    for _ in progress(range(splits), "Cross-fitting", unit=" splits"):
-        first = bootstrap.rng.permutation(sample.n_blocks) % 2 == 0
-        halves = np.column_stack([first, ~first])
-        fits = [
-            copy.copy(learner).fit(sample.rows[own[sample.blocks]]).policies for own in halves.T
-        ]
-        tables = [[bootstrap.table(fit[player], player) for fit in fits] for player in PLAYERS]
-        scores = _scores(Reweighted(sample, 1.0 - halves), tables).mean(axis=0)
-        found.append(scores[..., 1] - scores[..., 0])
-    return np.array(found)
+    sample, scores = bootstrap.sample, []
+    firsts = [bootstrap.rng.permutation(sample.n_blocks) % 2 == 0 for _ in range(splits)]
+    halves = np.array([half for first in firsts for half in (first, ~first)])
+    with progress(None, "Cross-fitting", total=len(halves), unit=" fits") as bar:
+        for batch in np.split(halves, range(bootstrap.batch, len(halves), bootstrap.batch)):
+            tables: list[list[FloatArray]] = [[], []]
+            for half in batch:
+                policies = copy.copy(learner).fit(sample.rows[half[sample.blocks]]).policies
+                for own, player in zip(tables, PLAYERS, strict=True):
+                    own.append(bootstrap.table(policies[player], player))
+                bar.update()
+            scores.append(_scores(Reweighted(sample, 1.0 - batch.T), tables))
+    by_split = np.concatenate(scores).reshape(splits, 2, *scores[0].shape[1:]).mean(axis=1)
+    return np.asarray(by_split[..., 1] - by_split[..., 0])
 
 
 def _side(
@@ -245,7 +258,7 @@ def _side(
     calibration, sign = bootstrap.calibration, sign_of(player)
     least, most = sorted(sign * bound for bound in bootstrap.sample.known.value_range())
     # Noise lowers any score against a best reply. It is no gain if it lowers current play's more.
-    current_drift, advised_drift = map(bias, plain[:, 1].T)
+    current_drift, advised_drift = map(bias, plain.T)
     unearned = 0.0, tuning.TIE_BIAS * max(advised_drift - current_drift, 0.0)
     gains = [
         _added(calibration, scores[:, opponent], held_out[:, opponent] - unearned[opponent])

@@ -112,9 +112,12 @@ class Reweighted:
         played, mean = joint[layer.states].reshape(layer.visits.shape), layer.mean
         spare = np.einsum("mnc,mnc->mn", played, mean.borrowed) * mean.by_state
         weights = played * mean.own + spare[:, :, None]
-        rows = average_rows(layer.moves, weights.reshape(-1, *self._actions))[:, :-1]
-        spread_out = sparse.eye_array(self.n_states, format="csc")[:, layer.states]
-        return sparse.csr_array(self._sample.known.discount * spread_out @ rows)
+        weights *= self._sample.known.discount
+        rows = average_rows(layer.moves, weights.reshape(-1, *self._actions))
+        # The states that are not solved get empty rows, and the last column is the end of play.
+        offsets = rows.indptr[layer.states.searchsorted(np.arange(self.n_states + 1))]
+        shape = self.n_states, self.n_states + 1
+        return sparse.csr_array((rows.data, rows.indices, offsets), shape)[:, :-1]
 
     def plan(self, rule: StageRule[QFunction], keep: Iterable[Player] = ()) -> Plan:
         """Solve every game by `rule`."""
