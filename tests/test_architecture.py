@@ -130,6 +130,14 @@ def test_help_and_imports_load_neither_numba_nor_torch():
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
 
 
+def test_help_does_not_load_the_library():
+    script = (
+        "import sys, mg_agents.cli as cli; cli.build_parser().format_help();"
+        "print(sorted({'mg_envs', 'numpy', 'gymnasium'} & set(sys.modules)))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
 def test_without_extras_the_packages_open_and_a_missing_one_gives_its_command():
     script = """
 import sys

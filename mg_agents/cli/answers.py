@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from mg_agents.cli.data import Source, reading_options
 from mg_agents.cli.summaries import say
-from mg_envs._support.text import print_table
 
 if TYPE_CHECKING:
     from mg_agents import Comparison
@@ -92,6 +91,7 @@ def with_error_bars(source: Source, briefing: "Briefing") -> bool:
 def print_advice(briefing: "Briefing", name: str, error_bars: bool) -> None:
     """Print the play in the main states, each piece beside its rows."""
     from mg_agents.analysis.briefing import ADVICE_HEADER, advice_cells
+    from mg_envs._support.text import print_table
     from mg_envs.spec.players import PLAYERS
 
     title = f"{name} plays" if briefing.places[0].step else f"{name} opens with"
@@ -114,6 +114,8 @@ def print_advice(briefing: "Briefing", name: str, error_bars: bool) -> None:
 
 def print_certainty(briefing: "Briefing") -> None:
     """Print the intervals for the value, and for what the strategy secures and concedes."""
+    from mg_envs._support.text import print_table
+
     if not isinstance(found := briefing.estimate, str):
         say(f"Estimates, not guarantees ({found.method}):", gap=True)
         figures = found.value, found.secures, found.concedes, found.gap
@@ -122,6 +124,8 @@ def print_certainty(briefing: "Briefing") -> None:
 
 def print_gain(briefing: "Briefing") -> None:
     """Print what each side earns now, and what it would gain by switching."""
+    from mg_envs._support.text import print_table
+
     if isinstance(gain := briefing.gain, str):
         say(f"No estimate of the gain. {gain}", gap=True)
         return

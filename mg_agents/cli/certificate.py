@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from mg_agents.cli.data import Source
 from mg_agents.cli.flags import with_flags
-from mg_agents.cli.summaries import print_thinnest, say
-from mg_envs._support.text import print_table
+from mg_agents.cli.summaries import print_thinnest, save_plot, say
 
 if TYPE_CHECKING:
     from mg_envs import PolicyPair
@@ -57,7 +56,7 @@ def print_certificate(source: Source, policies: "PolicyPair") -> None:
     """Print the certificate and the cells that widen it most, or else the thinnest cells."""
     from mg_agents.analysis.coverage import coverage
     from mg_agents.confidence.facts import NoCertificate
-    from mg_envs._support.storage import write_figure
+    from mg_envs._support.text import print_table
     from mg_envs.logs.survey import survey
 
     known, given, plot = source.knowledge, source.arguments, source.arguments.plot
@@ -93,5 +92,4 @@ def print_certificate(source: Source, policies: "PolicyPair") -> None:
             "state and all that the rules allow in each, say so with --complete."
         )
     if plot:
-        write_figure(plot, report.plot())
-        say(f"Saved the coverage plot as {plot}", gap=True)
+        save_plot(plot, report.plot(), "coverage plot")

@@ -7,8 +7,6 @@ two learned policies gain in the true game; it is 0 only at an equilibrium.
 import argparse
 
 from mg_agents.cli.outputs import Output
-from mg_envs._support.storage import IMAGES, write_figure
-from mg_envs._support.text import print_table
 
 _EPISODES = (3_000, 10_000, 30_000, 100_000, 1_000_000)
 _SHARD_EPISODES = 50_000
@@ -30,6 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def outputs(arguments: argparse.Namespace) -> list[Output]:
+    from mg_envs._support.storage import IMAGES
+
     return [Output(arguments.out, IMAGES)]
 
 
@@ -42,6 +42,8 @@ def run(arguments: argparse.Namespace) -> None:
     from mg_envs import collect, duality_gap, make_game, uniform_policies
     from mg_envs._support.checks import whole_number
     from mg_envs._support.progress import progress
+    from mg_envs._support.storage import write_figure
+    from mg_envs._support.text import print_table
 
     sizes = sorted({whole_number("--episodes", size) for size in arguments.episodes})
     rng = np.random.default_rng(whole_number("--seed", arguments.seed, least=0))

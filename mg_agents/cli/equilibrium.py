@@ -9,8 +9,7 @@ import argparse
 from mg_agents.cli import summaries
 from mg_agents.cli.data import add_assumptions, add_data, chosen_source
 from mg_agents.cli.outputs import Output
-from mg_agents.cli.summaries import say
-from mg_envs._support.storage import IMAGES, write_figure
+from mg_agents.cli.summaries import save_plot, say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,6 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def outputs(arguments: argparse.Namespace) -> list[Output]:
+    from mg_envs._support.storage import IMAGES
+
     return [Output(arguments.plot, IMAGES)]
 
 
@@ -39,5 +40,4 @@ def run(arguments: argparse.Namespace) -> None:
     for number, line in enumerate(str(tests).splitlines()):
         say(arguments.with_flags(line), gap=not number)
     if arguments.plot:
-        write_figure(arguments.plot, tests.plot())
-        say(f"Saved the plot as {arguments.plot}", gap=True)
+        save_plot(arguments.plot, tests.plot(), "plot")

@@ -12,7 +12,6 @@ from dataclasses import replace
 from mg_agents.cli import answers, certificate, summaries
 from mg_agents.cli.data import add_assumptions, add_data, chosen_source
 from mg_agents.cli.outputs import Output
-from mg_envs._support.storage import IMAGES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,6 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def outputs(arguments: argparse.Namespace) -> list[Output]:
+    from mg_envs._support.storage import IMAGES
+
     return [Output(arguments.plot, IMAGES)]
 
 

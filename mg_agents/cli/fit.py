@@ -14,9 +14,7 @@ from typing import TYPE_CHECKING, Any
 from mg_agents.cli import answers, certificate, foreign, summaries
 from mg_agents.cli.data import Source, add_assumptions, add_data, chosen_source
 from mg_agents.cli.outputs import Output
-from mg_agents.cli.summaries import say
-from mg_envs._support.storage import IMAGES, PAGES, TEXT, write_figure
-from mg_envs._support.text import counted
+from mg_agents.cli.summaries import save_plot, say
 
 if TYPE_CHECKING:
     from mg_agents import CertifiedFit, Comparison
@@ -70,6 +68,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def outputs(arguments: argparse.Namespace) -> list[Output]:
+    from mg_envs._support.storage import IMAGES, PAGES, TEXT
+
     if foreign.applies(arguments):
         return foreign.outputs(arguments)
     plots = [Output(path, IMAGES) for path in (arguments.plot, arguments.plot_strategy)]
@@ -77,6 +77,7 @@ def outputs(arguments: argparse.Namespace) -> list[Output]:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from mg_envs._support.text import counted
     from mg_envs.logs.strategy_table import write_strategy
 
     if foreign.applies(arguments):
@@ -167,8 +168,7 @@ def _show(
     certified: "CertifiedFit | None",
 ) -> None:
     if arguments.plot_strategy:
-        write_figure(arguments.plot_strategy, briefing.advice_plot())
-        say(f"Saved the strategy's plot as {arguments.plot_strategy}")
+        save_plot(arguments.plot_strategy, briefing.advice_plot(), "strategy's plot")
     if not arguments.report:
         say("Get every answer on one page with --report report.html")
         return

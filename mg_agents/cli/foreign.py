@@ -8,7 +8,6 @@ from mg_agents.cli.arguments import chosen_environment
 from mg_agents.cli.flags import flag
 from mg_agents.cli.outputs import Output
 from mg_agents.cli.summaries import say
-from mg_envs._support.storage import ARRAYS
 
 _TAKEN = ("data", "out", "overwrite", "agent", "game", "set", "horizon", "discount", "stationary")
 _EPISODES = 1000
@@ -23,6 +22,8 @@ def applies(arguments: argparse.Namespace) -> bool:
 
 
 def outputs(arguments: argparse.Namespace) -> list[Output]:
+    from mg_envs._support.storage import ARRAYS
+
     return [Output(arguments.out, ARRAYS)]
 
 

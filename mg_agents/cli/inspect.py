@@ -6,9 +6,7 @@ from typing import cast
 from mg_agents.cli import answers
 from mg_agents.cli.data import Source, add_assumptions, add_data, chosen_source
 from mg_agents.cli.outputs import Output
-from mg_agents.cli.summaries import print_thinnest, say
-from mg_envs._support.storage import IMAGES, write_figure
-from mg_envs._support.text import listed
+from mg_agents.cli.summaries import print_thinnest, save_plot, say
 
 _TOLD = ("unused_columns", "where", "left_out", "covariates")
 
@@ -25,12 +23,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def outputs(arguments: argparse.Namespace) -> list[Output]:
+    from mg_envs._support.storage import IMAGES
+
     return [Output(arguments.plot, IMAGES)]
 
 
 def run(arguments: argparse.Namespace) -> None:
     from mg_agents.analysis.cautions import cautions
     from mg_envs import Dataset, Shards
+    from mg_envs._support.text import listed
     from mg_envs.logs.description import column_lines
     from mg_envs.logs.survey import outline, survey
     from mg_envs.spec.labels import printable
@@ -73,5 +74,4 @@ def _show_payoffs(source: Source) -> None:
     if source.arguments.payoffs:
         print(f"\n{found}")
     if plot := source.arguments.plot:
-        write_figure(plot, found.plot())
-        say(f"Saved the payoffs' plot as {plot}", gap=True)
+        save_plot(plot, found.plot(), "payoffs' plot")

@@ -16,8 +16,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mg_agents.cli.arguments import add_game, chosen_game
-from mg_envs._support.storage import claiming, write_figure
-from mg_envs._support.text import print_table
 
 if TYPE_CHECKING:
     from mg_agents import EpisodeReport, KernelCCEVTR
@@ -56,6 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
     from mg_agents.experiments.regret import RegretMeter
     from mg_envs import GameEnv
     from mg_envs._support.checks import whole_number
+    from mg_envs._support.storage import claiming, write_figure
 
     episodes = whole_number("--episodes", arguments.episodes)
     if arguments.agent == "NashDQN":
@@ -110,6 +109,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _run_deep(arguments: argparse.Namespace) -> int:
     from mg_agents.cli import learn_deep
+    from mg_envs._support.storage import claiming
 
     game = chosen_game(arguments)
     model, folder = learn_deep.prepared(arguments, game), _folder(arguments)
@@ -159,6 +159,7 @@ def _references(curve: "LearningCurve", episodes: int, style: str) -> str:
 def _print_results(agent: "KernelCCEVTR", game: "Game", curve: "LearningCurve") -> None:
     from mg_agents import ActiveMinimax, KernelCCEVTR
     from mg_envs import duality_gap
+    from mg_envs._support.text import print_table
 
     chosen, played = agent.chosen, len(curve.gaps)
     bound = f"an estimate, not a guarantee: {agent.caveat}"

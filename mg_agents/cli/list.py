@@ -7,8 +7,6 @@ markov-games list Goofspiel-v0
 import argparse
 import inspect
 
-from mg_envs._support.text import print_table
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("game", metavar="ID", nargs="?", help="a game to show in full")
@@ -16,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from mg_envs import make
+    from mg_envs._support.text import print_table
     from mg_envs.games.registry import game_arguments, game_factory, game_ids
 
     def about(id: str) -> str:

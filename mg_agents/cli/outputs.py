@@ -11,10 +11,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from platformdirs import user_state_path
-
-from mg_envs._support.storage import PathLike, chosen_format, claiming
-
 _INPUTS = ("data", "strategy", "sweep")
 
 
@@ -24,7 +20,7 @@ class Output(NamedTuple):
     What no command could make again is not `repeatable`, and is never replaced unasked.
     """
 
-    path: PathLike | None
+    path: str | Path | None
     endings: Sequence[str]
     kind: str = "result"
     repeatable: bool = True
@@ -33,6 +29,8 @@ class Output(NamedTuple):
 @contextmanager
 def protecting(outputs: Sequence[Output], arguments: argparse.Namespace) -> Iterator[None]:
     """Check the outputs before any work is done, and keep other runs from them until it ends."""
+    from mg_envs._support.storage import chosen_format
+
     taken = [Path(path) for name in _INPUTS if (path := getattr(arguments, name, None))]
     with ExitStack() as stack:
         for given, endings, kind, repeatable in outputs:
@@ -56,6 +54,10 @@ def _check_apart(path: Path, others: Sequence[Path]) -> None:
 
 @contextmanager
 def _replaceable(path: Path, kind: str, repeatable: bool, overwrite: bool) -> Iterator[None]:
+    from platformdirs import user_state_path
+
+    from mg_envs._support.storage import claiming
+
     note = user_state_path("markov-games") / hashlib.sha256(bytes(path.resolve())).hexdigest()
     with claiming(path):
         before, noted = _digest(path, kind), None

@@ -11,8 +11,6 @@ from typing import Any
 from mg_agents.cli.arguments import add_game, chosen_environment
 from mg_agents.cli.outputs import Output
 from mg_agents.cli.summaries import print_mismatches, say
-from mg_envs._support.storage import PARQUET, TEXT
-from mg_envs._support.text import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -57,6 +55,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def outputs(arguments: argparse.Namespace) -> list[Output]:
     # Shards go only into a folder that holds none.
+    from mg_envs._support.storage import PARQUET, TEXT
+
     path = arguments.out if arguments.shard_episodes is None else None
     return [
         Output(
@@ -69,6 +69,7 @@ def outputs(arguments: argparse.Namespace) -> list[Output]:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from mg_envs._support.text import counted
     from mg_envs.envs.simulated import is_foreign
     from mg_envs.logs.strategy_table import read_strategy
     from mg_envs.models.game import as_game

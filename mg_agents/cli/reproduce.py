@@ -7,7 +7,6 @@ import argparse
 from pathlib import Path
 
 from mg_agents.cli.run import add_running, print_failures, running
-from mg_envs._support.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from mg_agents.experiments.report import reproduce
+    from mg_envs._support.text import printable
 
     report = reproduce(arguments.out, quick=arguments.quick, **running(arguments))
     for title, section in report.sections.items():

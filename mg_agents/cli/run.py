@@ -15,8 +15,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mg_agents.cli.outputs import Output
-from mg_envs._support.storage import IMAGES, write_figure
-from mg_envs._support.text import print_table, printable
 
 if TYPE_CHECKING:
     from mg_agents.experiments.results import Results
@@ -51,12 +49,15 @@ def running(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def outputs(arguments: argparse.Namespace) -> list[Output]:
+    from mg_envs._support.storage import IMAGES
+
     return [Output(arguments.plot, IMAGES)]
 
 
 def run(arguments: argparse.Namespace) -> int:
     from mg_agents.experiments.runner import run_sweep
     from mg_agents.experiments.sweep import Sweep
+    from mg_envs._support.storage import write_figure
 
     out = arguments.out or Path(f"{arguments.sweep.stem}.parquet")
     results = run_sweep(Sweep.load(arguments.sweep), out, **running(arguments))
@@ -71,6 +72,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def print_failures(results: "Results") -> int:
     """Say which runs failed and why, and return the exit status."""
+    from mg_envs._support.text import printable
+
     runs = results.failures.indices("key", "agent", "game", "error")
     causes = Counter((agent, game, error.partition("\n")[0]) for _, agent, game, error in runs)
     for (agent, game, cause), count in causes.items():
@@ -81,6 +84,8 @@ def print_failures(results: "Results") -> int:
 
 
 def _print_summary(results: "Results") -> None:
+    from mg_envs._support.text import print_table
+
     shown = [name for name in results.figure_names if name not in _LEFT_OUT]
     shown = [name for name in shown if len(results.having(name))]
     groups = results.having("gap").groups("game", "behaviour", "agent")

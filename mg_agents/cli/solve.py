@@ -10,8 +10,6 @@ from typing import TYPE_CHECKING
 
 from mg_agents.cli.arguments import add_game, chosen_game
 from mg_agents.cli.outputs import Output
-from mg_envs._support.storage import ARRAYS, TEXT
-from mg_envs._support.text import print_table
 
 if TYPE_CHECKING:
     from mg_envs import Game, Solution
@@ -27,11 +25,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def outputs(arguments: argparse.Namespace) -> list[Output]:
+    from mg_envs._support.storage import ARRAYS, TEXT
+
     return [Output(arguments.out, ARRAYS + TEXT)]
 
 
 def run(arguments: argparse.Namespace) -> None:
     from mg_envs import duality_gap, solve, write_strategy
+    from mg_envs._support.storage import TEXT
 
     game = chosen_game(arguments)
     solution = solve(game)
@@ -55,6 +56,7 @@ def _print_opening(game: "Game", solution: "Solution", state: int) -> None:
     """Print a first state, and the actions that each player uses there."""
     import numpy as np
 
+    from mg_envs._support.text import print_table
     from mg_envs.policies.rows import policy_rows
     from mg_envs.spec.labels import printable
 

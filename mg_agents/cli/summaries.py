@@ -4,9 +4,10 @@ import textwrap
 from typing import TYPE_CHECKING
 
 from mg_agents.cli.data import Source
-from mg_envs._support.text import counted, listed, print_table
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from mg_envs import PolicyPair
     from mg_envs.logs.strategy_table import Strategy
     from mg_envs.logs.survey import Survey
@@ -14,9 +15,17 @@ if TYPE_CHECKING:
 
 def say(text: str, *, gap: bool = False) -> None:
     """Print a paragraph, after an empty line if `gap`. Labels in it stay text."""
-    from mg_envs.spec.labels import printable
+    from mg_envs._support.text import printable
 
     print("\n" * gap + textwrap.fill(printable(text), 100, break_on_hyphens=False), flush=True)
+
+
+def save_plot(path: str, figure: "Figure", name: str) -> None:
+    """Write a plot, and say where it is."""
+    from mg_envs._support.storage import write_figure
+
+    write_figure(path, figure)
+    say(f"Saved the {name} as {path}", gap=True)
 
 
 def print_setting(source: Source) -> None:
@@ -35,6 +44,8 @@ def print_setting(source: Source) -> None:
 
 def print_mismatches(strategy: "Strategy") -> None:
     """Print the states that a strategy table and its game do not share."""
+    from mg_envs._support.text import listed
+
     if strategy.missing:
         say(f"The strategy lacks rows for {listed(strategy.missing)}: play is uniform there.")
     if strategy.unused:
@@ -43,6 +54,7 @@ def print_mismatches(strategy: "Strategy") -> None:
 
 def print_standings(source: Source, policies: "PolicyPair") -> None:
     """Print how exploitable the policies are: exactly, or else in the data's own model."""
+    from mg_envs._support.text import counted, print_table
     from mg_envs.logs.standings import standings
     from mg_envs.logs.survey import survey, untried
 
@@ -64,6 +76,8 @@ def print_standings(source: Source, policies: "PolicyPair") -> None:
 
 def print_thinnest(facts: "Survey") -> None:
     """Print the cells with the fewest rows."""
+    from mg_envs._support.text import counted, print_table
+
     say(
         f"The thinnest of {counted(facts.cells, 'cell')} ({facts.empty_cells:,} without rows):",
         gap=True,
