@@ -9,7 +9,7 @@ from mg_envs._support.arrays import BoolArray, FloatArray, IntArray
 from mg_envs._support.compiled import borrowed, compiled
 from mg_envs.envs.buffer import ROW, Buffer
 from mg_envs.envs.single_agent import cumulative_play, has_masks
-from mg_envs.models.dynamics import Dynamics, cumulated, pick, transition
+from mg_envs.models.dynamics import Dynamics, borrowed_dynamics, cumulated, pick, transition
 from mg_envs.models.game import Game
 from mg_envs.spec.observations import Observation
 
@@ -174,7 +174,7 @@ def _move(
     reached: IntArray,
     rewards: FloatArray,
 ) -> None:
-    dynamics = borrowed(dynamics)
+    dynamics = borrowed_dynamics(dynamics)
     for i in range(len(states)):
         if over[i]:
             reached[i], rewards[i] = states[i], 0.0

@@ -12,7 +12,7 @@ import numpy as np
 
 from mg_envs._support.arrays import FloatArray, Seed
 from mg_envs._support.checks import whole_number
-from mg_envs._support.compiled import borrowed, compiled
+from mg_envs._support.compiled import compiled
 from mg_envs._support.limits import MAX_HORIZON
 from mg_envs.envs.buffer import Buffer, pack_row
 from mg_envs.models.dynamics import Dynamics, cumulated, transition
@@ -141,11 +141,7 @@ def _transitions(dynamics: Dynamics, move: FloatArray) -> Iterator[tuple[int, fl
     than the step costs.
     """
     while move[0] >= 0:
-        yield _transition(dynamics, move)
-
-
-@compiled()
-def _transition(dynamics: Dynamics, move: FloatArray) -> tuple[int, float, bool]:
-    step, state, a, b = int(move[0]), int(move[1]), int(move[2]), int(move[3])
-    next_state, reward = transition(borrowed(dynamics), step, state, a, b, move[4], move[5])
-    return next_state, float(reward), bool(dynamics.terminal[next_state])
+        step, state = np.int64(move[0]), np.int64(move[1])
+        a, b = np.int64(move[2]), np.int64(move[3])
+        next_state, reward = transition(dynamics, step, state, a, b, move[4], move[5])
+        yield next_state, reward, dynamics.terminal[next_state]

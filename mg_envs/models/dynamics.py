@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mg_envs._support.arrays import BoolArray, FloatArray, IntArray
-from mg_envs._support.compiled import compiled
+from mg_envs._support.compiled import borrowed, compiled
 
 _SHORT = 12
 """Up to this many entries, counting beats a binary search."""
@@ -30,6 +30,22 @@ class Dynamics(NamedTuple):
 
 
 @compiled(inline="always")
+def borrowed_dynamics(dynamics: Dynamics) -> Dynamics:
+    """Return `dynamics` with `borrowed` arrays, for a kernel that calls `transition` in a loop."""
+    return Dynamics(
+        borrowed(dynamics.rewards),
+        borrowed(dynamics.offsets),
+        borrowed(dynamics.next_states),
+        borrowed(dynamics.cumulative),
+        borrowed(dynamics.outcome_rewards),
+        borrowed(dynamics.features),
+        borrowed(dynamics.terminal),
+        dynamics.transition_layers,
+        dynamics.noise,
+    )
+
+
+@compiled(forceinline=True)
 def pick(cumulative: FloatArray, begin: int, end: int, draw: float) -> int:
     """Return the first index in [begin, end) whose running sum exceeds `draw`, or the last."""
     last = end - 1

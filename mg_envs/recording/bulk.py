@@ -21,7 +21,7 @@ from mg_envs.models.tables import is_stationary, policy_table
 from mg_envs.policies import Player
 from mg_envs.recording.behaviours import Behaviour, Played, as_behaviour
 from mg_envs.recording.origin import game_dataset
-from mg_envs.recording.rollouts import Columns, Counters, Play, roll_out
+from mg_envs.recording.rollouts import Columns, PlayTables, Seeds, roll_out
 from mg_envs.recording.simulated import simulate
 
 _BLOCK_STEPS = 2**23
@@ -31,7 +31,7 @@ _THREAD_STEPS = 2**17
 _FEWEST_MEASURED = 2**12
 
 
-_Block = tuple[IntArray, IntArray, Counters]
+_Block = tuple[IntArray, IntArray, Seeds]
 """Some episodes' numbers, which pair of policies plays each, and their seeds."""
 
 
@@ -113,7 +113,7 @@ def _empty_columns(rows: int) -> Columns:
     return tuple(part.view(dtype) for part, dtype in zip(parts, COLUMNS.values(), strict=True))
 
 
-def _tabulated(game: Game, behaviour: Behaviour, limit: int) -> Play:
+def _tabulated(game: Game, behaviour: Behaviour, limit: int) -> PlayTables:
     stationary = all(is_stationary(policy) for pair in behaviour.pairs for policy in pair)
     layers = 1 if stationary else game.spaces.stages
 
@@ -122,25 +122,27 @@ def _tabulated(game: Game, behaviour: Behaviour, limit: int) -> Play:
         check_memory("The behaviour's tables", 24 * entries)
         tables = [policy_table(game, pair[player], player, stationary) for pair in behaviour.pairs]
         table = np.stack(tables)
-        return table[:0] if table.min() == table.max() else cumulated(table)
+        return np.empty(0) if table.min() == table.max() else cumulated(table).ravel()
 
-    return Play(cumulated(game.start), actions("max"), actions("min"), layers, limit)
+    return PlayTables(cumulated(game.start), (actions("max"), actions("min")), layers, limit)
 
 
-def _lengths(game: Game, play: Play, block: _Block) -> IntArray:
+def _lengths(game: Game, play: PlayTables, block: _Block) -> IntArray:
     """Return the number of rows that `_fill` would write for each episode."""
     (numbers, pairs, seeds), dynamics = block, game.dynamics
     lengths, nowhere = np.empty_like(numbers), _empty_columns(0)
 
     def work(begin: int, end: int) -> None:
         own = slice(begin, end)
-        roll_out(dynamics, play, numbers[own], pairs[own], seeds[own], nowhere, lengths[own])
+        lengths[own] = roll_out(dynamics, play, numbers[own], pairs[own], seeds[own], nowhere)
 
     run_in_chunks(work, len(lengths), _THREAD_STEPS // play.limit)
     return lengths
 
 
-def _fill(game: Game, play: Play, block: _Block, lengths: IntArray | None, columns: Columns) -> int:
+def _fill(
+    game: Game, play: PlayTables, block: _Block, lengths: IntArray | None, columns: Columns
+) -> int:
     """Write a block's episodes to the front of the columns, and return the rows used."""
     (numbers, pairs, seeds), dynamics, written = block, game.dynamics, {}
 
@@ -148,8 +150,8 @@ def _fill(game: Game, play: Play, block: _Block, lengths: IntArray | None, colum
         own = slice(begin, end)
         first_row = begin * play.limit if lengths is None else int(lengths[:begin].sum())
         room = tuple(column[first_row:] for column in columns)
-        written[first_row] = roll_out(
-            dynamics, play, numbers[own], pairs[own], seeds[own], room, numbers[:0]
+        written[first_row] = int(
+            roll_out(dynamics, play, numbers[own], pairs[own], seeds[own], room).sum()
         )
 
     run_in_chunks(work, len(seeds), _THREAD_STEPS // play.limit)
