@@ -13,8 +13,7 @@ from mg_envs.policies import (
     as_tabular,
     uniform_table,
 )
-from mg_envs.policies.matching import matched
-from mg_envs.policies.rows import policy_rows
+from mg_envs.policies.rows import CheckedPolicy
 
 
 def is_stationary(policy: Policy) -> bool:
@@ -28,10 +27,11 @@ def policy_table(game: Game, policy: Policy, player: Player, once: bool = False)
 
     With `once`, a stationary policy's table is [1, S, actions], as any is in an open-ended game.
     """
-    table, policy = uniform_table(game, player, 1 if once else None), matched(game, policy, player)
+    checked = CheckedPolicy(game, policy, player)
+    table = uniform_table(game, player, 1 if once else None)
     for step, rows in enumerate(table):
         if len(states := np.flatnonzero(~game.terminal) if once else game.states_at(step)):
-            rows[states] = policy_rows(game, policy, player, step, states)
+            rows[states] = checked.rows(step, states)
     return table
 
 

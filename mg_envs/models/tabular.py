@@ -98,19 +98,13 @@ class TabularGame(Game):
         return game
 
     def expected_next(self, step: int, v_next: FloatArray, states: IntArray) -> FloatArray:
+        # Fixed types and flags keep the kernel to one specialisation.
         states = np.array(states, np.int64)
-        # Compiled code does not check its indices.
-        if states.size and not 0 <= states.min() <= states.max() < self.n_states:
-            raise ValueError(f"states must lie between 0 and {self.n_states - 1}.")
+        values = frozen(np.ascontiguousarray(v_next, np.float64).reshape(self.n_states))
         result = np.empty((len(states), self.n_max_actions * self.n_min_actions))
-        _expect(
-            self._offsets_at(step),
-            self._next_states,
-            self._probabilities,
-            frozen(np.ascontiguousarray(v_next, np.float64).reshape(self.n_states)),
-            states,
-            result,
-        )
+        offsets = self._offsets_at(step)
+        if not _expect(offsets, self._next_states, self._probabilities, values, states, result):
+            raise ValueError(f"states must lie between 0 and {self.n_states - 1}.")
         return result.reshape(-1, self.n_max_actions, self.n_min_actions)
 
     def transition_matrix(self, step: int) -> sparse.csr_array:
@@ -129,11 +123,13 @@ class TabularGame(Game):
 
     @cached_property
     def dynamics(self) -> Dynamics:
+        cumulative = self._probabilities.copy()
+        _cumulate(self._offsets, cumulative)
         return Dynamics(
             rewards=self._reward_layers,
             offsets=self._offsets,
             next_states=self._next_states,
-            cumulative=frozen(_cumulate(self._offsets, self._probabilities)),
+            cumulative=frozen(cumulative),
             outcome_rewards=self._outcome_rewards,
             features=frozen(np.empty((0, 0))),
             terminal=self.terminal,
@@ -174,9 +170,10 @@ class TabularGame(Game):
         if rewards is not None:
             means: NDArray[Any] = np.bincount(cells, probabilities * rewards, playable.size)
             self._set_rewards(means.reshape(playable.shape), rewards)
-        offsets = np.bincount(cells + 1, minlength=playable.size + 1).astype(np.int64, copy=False)
+        offsets = np.zeros(playable.size + 1, np.int64)
+        np.bincount(cells, minlength=playable.size).cumsum(out=offsets[1:])
         self._layers, self._prune = layers, prune
-        self._offsets = frozen(offsets.cumsum(out=offsets))
+        self._offsets = frozen(offsets)
         self._next_states = frozen(np.array(next_states, np.int32))
         self._probabilities = frozen(probabilities)
 
@@ -189,15 +186,19 @@ def _expect(
     v_next: FloatArray,
     states: IntArray,
     result: FloatArray,
-) -> None:
+) -> bool:
+    """Write E[v_next] for each cell of `states`. Return false if a state does not exist."""
     per_state = result.shape[1]
     for n in range(len(states)):
+        if states[n] < 0 or states[n] >= len(v_next):
+            return False
         for j in range(per_state):
-            cell = states[n] * per_state + j
+            cell = np.uint64(states[n] * per_state + j)
             total = 0.0
-            for i in range(np.uint64(offsets[cell]), np.uint64(offsets[cell + 1])):
+            for i in range(np.uint64(offsets[cell]), np.uint64(offsets[cell + np.uint64(1)])):
                 total += probabilities[i] * v_next[np.uint32(next_states[i])]
             result[n, j] = total
+    return True
 
 
 @compiled()
@@ -210,11 +211,10 @@ def _mark(
 
 
 @compiled()
-def _cumulate(offsets: IntArray, probabilities: FloatArray) -> FloatArray:
-    cumulative = np.empty(len(probabilities))
+def _cumulate(offsets: IntArray, probabilities: FloatArray) -> None:
+    """Replace the probabilities by their running sums within each cell."""
     for cell in range(len(offsets) - 1):
         total = 0.0
         for i in range(offsets[cell], offsets[cell + 1]):
             total += probabilities[i]
-            cumulative[i] = total
-    return cumulative
+            probabilities[i] = total

@@ -14,7 +14,7 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import norm
+from scipy.linalg import lstsq, norm
 from scipy.sparse.linalg import LinearOperator, aslinearoperator, bicgstab, gmres, spsolve
 
 from mg_envs._support.arrays import FloatArray
@@ -115,17 +115,20 @@ def _newton_step(
         return residuals
     chain = model.chain(plan.tables["max"][0, :, :, None] * plan.tables["min"][0, :, None, :])
     # Krylov methods test for breakdown against absolute thresholds.
-    change = plan.residual * _solve(
-        chain * (1 - 1 / foresight), residuals / plan.residual, accuracy
-    )
+    scale = plan.residual
+    change = scale * _solve(chain, 1 - 1 / foresight, residuals / scale, accuracy)
     return change if np.isfinite(change).all() else residuals
 
 
-def _solve(chain: Chain, rewards: FloatArray, accuracy: float) -> FloatArray:
-    """Return x = rewards + chain x."""
+def _solve(chain: Chain, damping: float, rewards: FloatArray, accuracy: float) -> FloatArray:
+    """Return the x for which x = rewards + damping · chain x."""
     n = len(rewards)
     if n <= _MOST_DENSE_STATES:
-        return np.linalg.lstsq(np.eye(n) - chain @ np.eye(n), rewards)[0]
+        dense = chain @ np.eye(n) if isinstance(chain, LinearOperator) else chain.toarray()
+        # Without a discount the system can be singular. This driver allows that, and needs no SVD.
+        options = {"cond": n * np.finfo(float).eps, "check_finite": False, "lapack_driver": "gelsy"}
+        return lstsq(np.eye(n) - damping * dense, rewards, **options)[0]
+    chain = chain if damping == 1 else chain * damping
     if isinstance(chain, LinearOperator):  # Its rank is low, and bounds the steps of GMRES.
         system = aslinearoperator(sparse.eye_array(n)) - chain
         return gmres(system, rewards, rtol=accuracy, restart=_KRYLOV_STEPS, maxiter=5)[0]

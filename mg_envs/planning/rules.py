@@ -5,10 +5,9 @@ import numpy as np
 from mg_envs._support.arrays import BoolArray, FloatArray, IntArray
 from mg_envs.planning.stage import QFunction, Stage
 from mg_envs.policies import HasMasks, Player, Policy, PolicyPair, other
-from mg_envs.policies.matching import matched
-from mg_envs.policies.rows import Playable, policy_rows
+from mg_envs.policies.rows import CheckedPolicy, Playable, illegal_actions
 from mg_envs.solvers.matrix import solve_matrix_game
-from mg_envs.spec.players import PLAYERS, sign_of
+from mg_envs.spec.players import PLAYERS
 
 
 class Nash:
@@ -26,40 +25,38 @@ class Nash:
 
     def masks(self, states: IntArray) -> tuple[BoolArray, BoolArray]:
         """Return both players' legal actions. Continuous states all share one row."""
-        return self._max_mask.take(states, 0, mode="clip"), self._min_mask.take(
-            states, 0, mode="clip"
-        )
+        rows = self._max_mask.take(states, axis=0, mode="clip")
+        return rows, self._min_mask.take(states, axis=0, mode="clip")
 
 
 class BestReply:
     """`player` takes the legal action that does best against the other's policy."""
 
     def __init__(self, game: Playable, opponent: Policy, player: Player) -> None:
-        self._game, self._player, self._sign = game, player, sign_of(player)
-        self._opponent = matched(game, opponent, other(player))
-        self._averaging = "nab,nb->na" if player == "max" else "nab,na->nb"
+        self._opponent = CheckedPolicy(game, opponent, other(player))
+        self._maximises, self._illegal = player == "max", illegal_actions(game, player)
 
     def __call__(self, step: int, q: QFunction, states: IntArray) -> Stage:
-        theirs = policy_rows(self._game, self._opponent, other(self._player), step, states)
-        gains = self._sign * np.einsum(self._averaging, q(states), theirs)
-        gains[~self._game.mask(self._player).take(states, axis=0)] = -np.inf
-        best = gains.argmax(axis=1) + np.arange(0, gains.size, gains.shape[1])
-        own = np.zeros(gains.shape)
+        theirs, maximises = self._opponent.rows(step, states), self._maximises
+        payoffs = np.einsum("nab,nb->na" if maximises else "nab,na->nb", q(states), theirs)
+        if self._illegal is not None:
+            worst = -np.inf if maximises else np.inf
+            np.putmask(payoffs, self._illegal.take(states, axis=0), worst)
+        best = payoffs.argmax(axis=1) if maximises else payoffs.argmin(axis=1)
+        best += np.arange(0, payoffs.size, payoffs.shape[1])
+        own = np.zeros(payoffs.shape)
         own.put(best, 1.0)
-        return Stage(self._sign * gains.take(best), *(own, theirs)[:: self._sign])
+        return Stage(payoffs.take(best), *((own, theirs) if maximises else (theirs, own)))
 
 
 class Evaluation:
     """Both follow their policies."""
 
     def __init__(self, game: Playable, policies: PolicyPair) -> None:
-        self._game, self._policies = game, {p: matched(game, policies[p], p) for p in PLAYERS}
+        self._policies = [CheckedPolicy(game, policies[player], player) for player in PLAYERS]
 
     def __call__(self, step: int, q: QFunction, states: IntArray) -> Stage:
-        rows, columns = (
-            policy_rows(self._game, policy, player, step, states)
-            for player, policy in self._policies.items()
-        )
+        rows, columns = (policy.rows(step, states) for policy in self._policies)
         return Stage(np.einsum("na,nab,nb->n", rows, q(states), columns), rows, columns)
 
 

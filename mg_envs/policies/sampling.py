@@ -23,10 +23,12 @@ def sample(probabilities: FloatArray, draws: FloatArray | float) -> IntArray:
 @compiled()
 def sample_one(probabilities: FloatArray, draw: float) -> int:
     """Return `sample` of one flattened table, in a twentieth of the time of NumPy's calls."""
-    threshold, cumulative = draw * probabilities.sum(), 0.0
+    total = cumulative = 0.0
+    for probability in probabilities.flat:
+        total += probability
     for action, probability in enumerate(probabilities.flat):
         cumulative += probability
-        if cumulative > threshold:
+        if cumulative > draw * total:
             return action
     raise ValueError("The probabilities to sample from do not have a positive sum.")
 

@@ -87,12 +87,16 @@ def _terminal(given: ArrayLike | None, n_states: int) -> BoolArray:
     if states.dtype == np.bool_:
         check_shape("terminal", states.shape, (n_states,), "one entry for each state")
         return frozen(states)
-    if not np.isin(states, np.arange(n_states)).all() or len(np.unique(states)) < len(states):
+    terminal = np.zeros(n_states, np.bool_)
+    if states.dtype.kind in "iuf":
+        valid = (states >= 0) & (states < n_states) & (states.round() == states)
+        terminal[states[valid].astype(np.int64)] = True
+    if np.count_nonzero(terminal) < states.size:
         raise ValueError(
             f"terminal is {given!r}, expected distinct states from 0 to {n_states - 1}, "
             "or a boolean mask."
         )
-    return frozen(np.isin(np.arange(n_states), states).copy())
+    return frozen(terminal)
 
 
 def _mask(name: str, given: ArrayLike | None, terminal: BoolArray, n_actions: int) -> BoolArray:
@@ -100,7 +104,8 @@ def _mask(name: str, given: ArrayLike | None, terminal: BoolArray, n_actions: in
     mask = np.ones(shape, np.bool_) if given is None else np.array(given, np.bool_, order="C")
     check_shape(name, mask.shape, shape, "one row for each state, one column for each action")
     mask[terminal] = True
-    if not (playable := mask.any(axis=1)).all():
+    # A product finds the nonempty rows several times faster than `any` along a short axis.
+    if not (playable := mask @ np.ones(n_actions, np.bool_)).all():
         raise ValueError(
             f"{name}[s={np.argmin(playable)}] allows no action. Allow one, or list the state "
             "in `terminal`."
