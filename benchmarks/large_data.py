@@ -100,13 +100,20 @@ def _log(folder: Path) -> list[Row]:
         for size in (LOG_ROWS // 10, LOG_ROWS):
             dataset = _soccer(size, seed=0)
             _write_text(path, dataset)
-            start = time.perf_counter()
-            log = read_log(path, **_roles(used))
-            times.append(time.perf_counter() - start)
-            if (len(log), log.rewards.sum()) != (size, dataset.rewards.sum()):
+            (taken, *found), peak = in_a_fresh_process(_read, path, used)
+            times.append(taken)
+            if found != [size, dataset.rewards.sum()]:
                 raise RuntimeError("The log was read wrongly.")
         rows.append(_growth(f"read_log, {job}", LOG_ROWS, *times))
+        rows.append(Row(f"read_log, {job}: peak memory", peak, "GB", at_most=1))
     return [*rows, *_beside_data_frames(path)]
+
+
+def _read(path: Path, columns: Sequence[str]) -> tuple[float, int, float]:
+    """Return the seconds that reading a log takes, its number of rows and its total reward."""
+    start = time.perf_counter()
+    log = read_log(path, **_roles(columns))
+    return time.perf_counter() - start, len(log), log.rewards.sum()
 
 
 def _roles(columns: Sequence[str]) -> dict[str, Any]:

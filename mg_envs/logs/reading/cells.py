@@ -105,7 +105,9 @@ def read_order(table: Table, role: str) -> NDArray[Any]:
     column = table.columns[role]
     if not pa.types.is_floating((cells := entries(column)).type):
         with suppress(pa.ArrowInvalid):  # Long ids and nanoseconds outgrow a float's digits.
-            return by_row(column, np.asarray(cells.cast(pa.int64())))
+            whole = np.asarray(cells.cast(pa.int64()))
+            small = ((whole >= 0) & (whole < 2**14)).all()
+            return by_row(column, whole.astype(np.int16) if small else whole)
         if pc.match_substring_regex(
             cells, r"\d[-:/]\d|\d\.\d+\.\d{4}|[a-zA-Z]{3}.* \d{4}"
         ).true_count:

@@ -146,7 +146,7 @@ def read_with_columns(
             columns = {name: column[in_play] for name, column in columns.items()}
         extras = [Extra(columns.pop(role), own) for role, own in numbers.items()]
         provenance |= {name: note for name, note in notes.items() if note}
-        return Dataset(**columns, labels=labels, provenance=provenance), extras
+        return Dataset.adopting(**columns, labels=labels, provenance=provenance), extras
 
 
 def _rows_in_use(

@@ -121,7 +121,8 @@ def _steps(table: Table, clock: str, episodes: IntArray) -> IntArray:
     """Return steps from 0. A column that counts the moves keeps its gaps, and an order has none."""
     values = cells.read_order(table, clock)
     _check_rising(table, clock, episodes, values)
-    counts = clock == "step" and values.dtype.kind in "if" and not (values % 1).any()
+    kind = values.dtype.kind
+    counts = clock == "step" and (kind == "i" or (kind == "f" and not (values % 1).any()))
     from_start = counts and values.min() in (0, 1) and values.max() <= MAX_HORIZON
     if from_start and not _has_gaps(episodes, steps := (values - values.min()).astype(np.int16)):
         return steps

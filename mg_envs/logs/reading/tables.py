@@ -46,7 +46,7 @@ def read_table(source: Any, schema: Schema) -> Table:
             schema = replace(schema, encoding="utf-8", decimal=schema.decimal or ".")
         elif schema.sheet is not None:
             raise ValueError(f"{title} is not an .xlsx workbook, so leave out sheet=.")
-        if not isinstance(source, pa.Buffer):
+        if not isinstance(source, Path | pa.Buffer):
             return _selected(title, schema, *_frame(source))
         text = Text(source, title, schema)
         return _selected(title, schema, text.layout.headers, text.columns().__getitem__, text)
@@ -91,8 +91,11 @@ def _is_empty(cells: pa.Array) -> BoolArray:
     return np.asarray(cells.is_null() if numeric else pc.equal(pc.utf8_trim_whitespace(cells), ""))
 
 
-def _load(path: Path, title: str) -> pa.Buffer | pa.Table:
-    """Return a file's table, or else its text. Its first bytes say what it is, not its name."""
+def _load(path: Path, title: str) -> pa.Table | pa.Buffer | Path:
+    """Return a file's table, or its unpacked bytes, or its path if it is plain text.
+
+    The format is told from the first bytes, whatever the name says.
+    """
     check = partial(check_memory, f"Reading {title}", remedy=_TOO_LARGE)
     if is_parquet(path):
         # An open file, since Arrow would take a name for an address.
@@ -114,9 +117,9 @@ def _load(path: Path, title: str) -> pa.Buffer | pa.Table:
             unpacked += block
             check(_MEMORY_PER_BYTE * len(unpacked))
         content = pa.py_buffer(unpacked)
-    return (
-        pa.ipc.open_file(content).read_all() if content[:6].to_pybytes() == b"ARROW1" else content
-    )
+    if content[:6].to_pybytes() == b"ARROW1":
+        return pa.ipc.open_file(content).read_all()
+    return content if packed else path
 
 
 def _is_workbook(content: pa.Buffer, title: str) -> bool:

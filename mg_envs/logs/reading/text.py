@@ -3,35 +3,68 @@
 import csv
 import io
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
 from typing import TextIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from mg_envs._support.progress import progress
 from mg_envs.logs.reading.columns import entries
 from mg_envs.logs.reading.schema import Schema
 from mg_envs.logs.reading.suggestions import suggest_layout
 
 _MOST_TITLE_LINES = 100
 _BLOCK_BYTES = 2**20
-_TEXT = pa.dictionary(pa.int32(), pa.string())
+_CHUNK_ROWS = 2**15
+"""A chunk with at most this many rows can number its distinct cells in 16 bits."""
+_CELLS = pa.dictionary(pa.int16(), pa.string())
 
 
 class Text:
-    """A file's bytes as rows. `title` names it in messages."""
+    """Delimited text in a file or in memory. Error messages call it by its `title`."""
 
-    def __init__(self, content: pa.Buffer, title: str, schema: Schema) -> None:
-        self.content, self.title, self.encoding = content, title, schema.encoding
+    def __init__(self, source: Path | pa.Buffer, title: str, schema: Schema) -> None:
+        self.source, self.title, self.encoding = source, title, schema.encoding
         self.short_rows = schema.short_rows
         with self._opened() as file:
             top = [file.readline(csv.field_size_limit()) for _ in range(_MOST_TITLE_LINES)]
         self.layout = suggest_layout(title, top, schema)
 
     def columns(self) -> list[pa.ChunkedArray]:
-        """Return all the columns, as dictionaries of text."""
+        """Return all the columns, dictionary-encoded."""
+        with self._stream() as stream:
+            quoted = any(b'"' in block for block in iter(partial(stream.read, _BLOCK_BYTES), b""))
+        try:
+            columns = self._encoded(self._arrow_blocks(quoted))
+        except (pa.ArrowInvalid, UnicodeError):
+            columns = []
+        # Arrow keeps a quote that follows a space, and lets an open one swallow the rows below.
+        if not columns or (quoted and _any_cell(columns, '^ +"')):
+            columns = self._encoded(self._csv_blocks())
+        if quoted and _any_cell(columns, "[\r\n]"):
+            for _ in self._rows(strict=True):
+                pass
+        return columns
+
+    def _encoded(self, blocks: Iterable[Sequence[pa.Array]]) -> list[pa.ChunkedArray]:
+        """Encode each block of rows as it arrives, so that the whole text is never in memory."""
+        encoded = []
+        with ThreadPoolExecutor(1) as pool:
+            for block in progress(blocks, "Parsing the text", unit=" blocks"):
+                # A second thread encodes one block while this one parses the next.
+                encoded.append(pool.submit(_chunks, block))
+                wait(encoded[-2:-1])
+        chunks = [chunk for future in encoded for chunk in future.result()]
+        places = range(len(self.layout.headers))
+        return [pa.chunked_array([chunk[i] for chunk in chunks], _CELLS) for i in places]
+
+    def _arrow_blocks(self, quoted: bool) -> Iterator[list[pa.Array]]:
         names = [str(i) for i in range(len(self.layout.headers))]
         reading = pyarrow.csv.ReadOptions(
             skip_rows=self.layout.header_line,
@@ -39,25 +72,16 @@ class Text:
             encoding=self.encoding,
             block_size=_BLOCK_BYTES,
         )
-        starts = range(0, len(self.content), _BLOCK_BYTES)
-        quoted = any(b'"' in self.content[i : i + _BLOCK_BYTES].to_pybytes() for i in starts)
         separator = self.layout.separator
         parsing = pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=quoted)
-        converting = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, _TEXT))
-        try:
-            columns = pyarrow.csv.read_csv(self.content, reading, parsing, converting).columns
-        except (pa.ArrowInvalid, UnicodeError):
-            columns = []
-        # Arrow keeps a quote that follows a space, and lets an open one swallow the rows below.
-        if not columns or (quoted and _any_cell(columns, '^ +"')):
-            rows, blocks = (row for _, row in self._rows()), [[pa.array([], _TEXT)] * len(names)]
-            while block := list(itertools.islice(rows, 2**12)):
-                blocks.append([pa.array(cells, _TEXT) for cells in zip(*block, strict=True)])
-            columns = [pa.chunked_array(chunks) for chunks in zip(*blocks, strict=True)]
-        if quoted and _any_cell(columns, "[\r\n]"):
-            for _ in self._rows(strict=True):
-                pass
-        return columns
+        converting = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
+        for batch in pyarrow.csv.open_csv(self._stream(), reading, parsing, converting):
+            yield batch.columns
+
+    def _csv_blocks(self) -> Iterator[list[pa.Array]]:
+        rows = (row for _, row in self._rows())
+        while block := list(itertools.islice(rows, 2**12)):
+            yield [pa.array(cells, pa.string()) for cells in zip(*block, strict=True)]
 
     def place(self, row: int) -> str:
         """Name the line of a row, which is counted from 0 among those that are not empty."""
@@ -90,15 +114,27 @@ class Text:
                     f"{self.title}, line {line} cannot be read ({error}). Is a quote left open?"
                 ) from error
 
+    def _stream(self) -> pa.NativeFile:
+        return pa.input_stream(self.source, compression=None)
+
     @contextmanager
     def _opened(self) -> Iterator[TextIO]:
         try:
-            yield io.TextIOWrapper(pa.BufferReader(self.content), self.encoding)
+            with io.TextIOWrapper(self._stream(), self.encoding) as file:
+                yield file
         except (UnicodeError, LookupError) as error:
             raise ValueError(
                 f"{self.title} is not {self.encoding} text ({error}). Save it as CSV in UTF-8, or "
                 "name its encoding, such as cp1252 or utf-16, with encoding=."
             ) from error
+
+
+def _chunks(block: Sequence[pa.Array]) -> list[list[pa.Array]]:
+    """Split a block's columns into chunks of rows, and dictionary-encode each."""
+    return [
+        [cells.slice(start, _CHUNK_ROWS).dictionary_encode().cast(_CELLS) for cells in block]
+        for start in range(0, len(block[0]), _CHUNK_ROWS)
+    ]
 
 
 def _any_cell(columns: list[pa.ChunkedArray], pattern: str) -> bool:
