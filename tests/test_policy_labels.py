@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 import mg_envs
+from mg_agents import PlugInMinimax
+from mg_agents.cli import main
 from mg_envs import Labels, PolicyPair, TabularGame, TabularPolicy, duality_gap, solve
 
 
@@ -64,3 +66,27 @@ def test_an_unseeded_policy_draws_afresh_in_each_child_and_copy():
     assert len({queue.get(), queue.get(), *copies}) == 4
     policy.seed(0)
     assert len({tuple(copy.deepcopy(policy).predict(observations)[0]) for _ in range(2)}) == 1
+
+
+@pytest.mark.parametrize("id", ["Inspection-v0", "BigMatch-v0"])
+def test_a_policy_from_a_log_predicts_only_once_it_is_matched(id, tmp_path):
+    """A log numbers states and actions alphabetically, and these games do not."""
+    env = mg_envs.make(id)
+    main(["record", id, "--episodes", "300", "--out", str(tmp_path / "log.csv")])
+    log = mg_envs.read_log(
+        tmp_path / "log.csv", **{role: role for role in ("max_action", "min_action", "reward")}
+    )
+    policies = PlugInMinimax(mg_envs.log_knowledge(log)).fit(log).policies
+    opening = np.tile(env.reset(seed=0)[0]["player_0"], (4000, 1))
+    with pytest.raises(ValueError, match="tabulate"):
+        policies.max.predict(opening)
+    actions, _ = mg_envs.tabulate(env, policies).max.seed(0).predict(opening)
+    wanted = policies.max.strategy(env.game.describe(0))[env.game.labels.max_actions[0]]
+    assert np.mean(actions == 0) == pytest.approx(wanted, abs=0.04)
+
+
+def test_a_stored_policy_with_a_logs_end_state_does_not_predict(tmp_path):
+    game = labelled("213", "RL")
+    TabularPolicy(np.full((3, 2), 0.5), ["1", "2", ""], "LR").save(tmp_path / "log.npz")
+    with pytest.raises(ValueError, match="learned from a log"):
+        TabularPolicy.load(tmp_path / "log.npz").predict(game.observer.one(0, 0))

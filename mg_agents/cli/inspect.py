@@ -31,10 +31,9 @@ def outputs(arguments: argparse.Namespace) -> list[Output]:
 def run(arguments: argparse.Namespace) -> None:
     from mg_agents.analysis.cautions import cautions
     from mg_envs import Dataset, Shards
-    from mg_envs._support.text import listed
+    from mg_envs._support.text import listed, printable
     from mg_envs.logs.description import column_lines
     from mg_envs.logs.survey import outline, survey
-    from mg_envs.spec.labels import printable
 
     source = chosen_source(arguments)
     data = cast("Dataset | Shards", source.data)

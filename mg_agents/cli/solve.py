@@ -56,9 +56,8 @@ def _print_opening(game: "Game", solution: "Solution", state: int) -> None:
     """Print a first state, and the actions that each player uses there."""
     import numpy as np
 
-    from mg_envs._support.text import print_table
+    from mg_envs._support.text import print_table, printable
     from mg_envs.policies.rows import policy_rows
-    from mg_envs.spec.labels import printable
 
     value = _rounded(np.atleast_2d(solution.values)[0, state])
     print(f"\nOpening with probability {game.start[state]:.4g}, value {value}:")

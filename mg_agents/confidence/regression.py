@@ -40,7 +40,7 @@ class Term:
         return self.centre + abs(self.span) * self.bound.upper(features, squares, sign)
 
 
-class Layer:
+class StepRegression:
     """The regression problem of one step, or of all if pooled, in the eigenbasis of Λ.
 
     A target y is given by its mean in each entry of the counts, and by `bounds` on its range.
@@ -102,7 +102,7 @@ class RegressionBounds(ABC):
     def __init__(self, knowledge: Knowledge, features: FloatArray, counts: Counts) -> None:
         self._knowledge, self._counts, playable = knowledge, counts, knowledge.playable().ravel()
         self._features, self._sizes = _whitened(features.reshape(len(playable), -1), playable)
-        self._layers = [Layer(self._features, layer) for layer in counts.layers]
+        self._layers = [StepRegression(self._features, layer) for layer in counts.layers]
 
     @abstractmethod
     def _next_value(
@@ -146,7 +146,7 @@ class RegressionBounds(ABC):
         moved = layer.counts.counts * (self._features @ weights)[layer.counts.cells]
         return sum_by(layer.counts.next_states, moved, outcomes).clip(0)
 
-    def _layer(self, step: int) -> Layer:
+    def _layer(self, step: int) -> StepRegression:
         return self._layers[self._counts.layer(step)]
 
 

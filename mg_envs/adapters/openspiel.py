@@ -10,7 +10,8 @@ from mg_envs._support.limits import MAX_HORIZON, check_memory, check_size
 from mg_envs.adapters.openspiel_merging import pooled_horizon, same_at_every_step
 from mg_envs.adapters.openspiel_rules import Key, Tree, load, replay
 from mg_envs.models.exploration import Exploration
-from mg_envs.models.game import Game, GameOptions
+from mg_envs.models.game import Game
+from mg_envs.models.options import GameOptions
 from mg_envs.models.outcomes import Outcomes
 from mg_envs.models.rules import feature_table
 from mg_envs.models.tabular import TabularGame

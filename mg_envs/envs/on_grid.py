@@ -9,7 +9,7 @@ from pettingzoo.utils import BaseParallelWrapper
 
 from mg_envs._support.arrays import FloatArray
 from mg_envs._support.checks import whole_number
-from mg_envs.spec.densities import DensityMixture, Grid
+from mg_envs.spec.densities import BoxGrid, DensityMixture
 from mg_envs.spec.knowledge import Knowledge
 
 _MOST_NODES, _MOST_STATES = 64, 256
@@ -34,7 +34,7 @@ class OnGrid(BaseParallelWrapper[Any, Any, Any]):
     ) -> None:
         super().__init__(env)
         default = min(_MOST_NODES, max(int(_MOST_STATES ** (1 / len(mixture.box)) + 1e-9), 2))
-        self.grid = grid = Grid(
+        self.grid = grid = BoxGrid(
             mixture.box, default if nodes is None else whole_number("nodes", nodes)
         )
         on_grid, start = mixture.on_grid(grid), None

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mg_envs._support.checks import unknown_name
+from mg_envs._support.text import printable
 from mg_envs.models.game import Game
-from mg_envs.spec.labels import printable
 
 Frame: TypeAlias = str | NDArray[np.uint8] | None
 

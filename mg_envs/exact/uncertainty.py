@@ -63,9 +63,9 @@ def elliptical_widths(
 
     A game without features has one-hot ones, and the width is then 1 / sqrt(1 + visits).
     """
-    known = game.knowledge
+    known, pool = game.knowledge, pool or dataset.steps is None
     if game.points is None:
-        counts = Counts(known, pool or dataset.steps is None).update(dataset)
+        counts = Counts(known, pool).update(dataset)
     else:
         check_dataset(known, dataset)
         states = game.observer.locate(dataset.states)

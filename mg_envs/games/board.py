@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 Colour: TypeAlias = tuple[int, int, int]
 
 # Blue and orange stay distinct under the common kinds of colour blindness.
-PLAYERS: tuple[Colour, Colour] = ((0, 114, 178), (213, 94, 0))
+COLOURS: tuple[Colour, Colour] = ((0, 114, 178), (213, 94, 0))
 """The max and the min player."""
 HOMES: tuple[Colour, Colour] = ((178, 213, 232), (245, 205, 170))
 """The squares that each player wants to reach."""

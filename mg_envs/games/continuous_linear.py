@@ -10,8 +10,8 @@ from mg_envs._support.arrays import FloatArray, Seed, States
 from mg_envs._support.checks import as_floats, check_finite, check_shape, frozen, whole_number
 from mg_envs._support.limits import check_memory, check_size
 from mg_envs.exact.values import solve
-from mg_envs.models.game import finished
 from mg_envs.models.linear import LinearGame
+from mg_envs.models.sealed import finished
 
 _START_POINTS = 256
 _SHARPNESS = 3.0

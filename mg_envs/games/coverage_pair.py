@@ -1,7 +1,7 @@
 """The two games of Proposition 4.2 in the PMVI paper, which its dataset cannot tell apart."""
 
 from mg_envs.games.matrix import matrix
-from mg_envs.models.game import finished
+from mg_envs.models.sealed import finished
 from mg_envs.models.tabular import TabularGame
 
 PAYOFFS = {

@@ -6,8 +6,8 @@ import numpy as np
 
 from mg_envs._support.checks import whole_number
 from mg_envs._support.limits import check_memory, check_size
-from mg_envs.models.game import finished
 from mg_envs.models.linear import LinearGame
+from mg_envs.models.sealed import finished
 from mg_envs.spec.labels import Labels
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mg_envs._support.checks import as_floats
-from mg_envs.models.game import GameOptions
+from mg_envs.models.options import GameOptions
 from mg_envs.models.tabular import TabularGame
 
 

@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 from mg_envs._support.arrays import BoolArray, IntArray
 from mg_envs._support.checks import frozen, whole_number
 from mg_envs._support.limits import check_memory, check_size
-from mg_envs.games.board import GROUND, HOMES, INK, PLAYERS, Board
-from mg_envs.models.game import finished
+from mg_envs.games.board import COLOURS, GROUND, HOMES, INK, Board
+from mg_envs.models.sealed import finished
 from mg_envs.models.tabular import TabularGame
 from mg_envs.spec.labels import Labels
 
@@ -33,8 +33,8 @@ class OshiZumo(TabularGame):
             board.square(1, column + edge, {edge: HOMES[0], -edge: HOMES[1]}.get(column, GROUND))
         board.disc(1, edge, INK, radius=0.06)
         won = self.terminal[state] and position != 0
-        board.disc(1, position + edge, PLAYERS[int(position < 0)] if won else INK)
-        for row, coins, colour in zip((0, 2), purses, PLAYERS, strict=True):
+        board.disc(1, position + edge, COLOURS[int(position < 0)] if won else INK)
+        for row, coins, colour in zip((0, 2), purses, COLOURS, strict=True):
             board.gauge(row, coins, self.n_max_actions - 1, colour)
         return board.pixels
 

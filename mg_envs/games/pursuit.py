@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 from mg_envs._support.arrays import IntArray
 from mg_envs._support.checks import whole_number
 from mg_envs._support.limits import check_memory, check_size
-from mg_envs.games.board import GROUND, HOMES, MOVES, PLAYERS, Board
-from mg_envs.models.game import finished
+from mg_envs.games.board import COLOURS, GROUND, HOMES, MOVES, Board
+from mg_envs.models.sealed import finished
 from mg_envs.models.tabular import TabularGame
 from mg_envs.spec.labels import Labels
 
@@ -30,8 +30,8 @@ class Pursuit(TabularGame):
         board, exits = Board(self.size, self.size), _exits(self.size)
         for square in range(self.size**2):
             board.square(*divmod(square, self.size), HOMES[1] if square in exits else GROUND)
-        board.disc(*divmod(pursuer, self.size), PLAYERS[0], radius=0.42)
-        board.disc(*divmod(evader, self.size), PLAYERS[1], radius=0.28)
+        board.disc(*divmod(pursuer, self.size), COLOURS[0], radius=0.42)
+        board.disc(*divmod(evader, self.size), COLOURS[1], radius=0.28)
         return board.pixels
 
 

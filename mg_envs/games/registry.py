@@ -86,7 +86,7 @@ def make_game(id: str, **arguments: Any) -> "Game":
 
     Each takes `discount=`, and `horizon=None` makes it open-ended.
     """
-    from mg_envs.models.game import finished
+    from mg_envs.models.sealed import finished
 
     check_arguments(id, arguments)
     if is_simulator(id):
@@ -100,7 +100,7 @@ def make_game(id: str, **arguments: Any) -> "Game":
 
 
 def _parameters(id: str) -> set[str]:
-    from mg_envs.models.game import GameOptions
+    from mg_envs.models.options import GameOptions
 
     takes_options = "options" in inspect.signature(game_factory(id)).parameters
     return {*game_arguments(id), *(GameOptions.__optional_keys__ if takes_options else ())}

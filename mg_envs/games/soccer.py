@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mg_envs._support.checks import whole_number
-from mg_envs.games.board import BACKGROUND, HOMES, MOVES, PLAYERS, Board
+from mg_envs.games.board import BACKGROUND, COLOURS, HOMES, MOVES, Board
 from mg_envs.models.exploration import DEFAULT_STATES
 from mg_envs.models.rules import Rules, RulesGame
 
@@ -88,8 +88,8 @@ class Soccer(Rules[Pitch]):
         for player, column in enumerate(self.goal_columns):
             scored = self.over(state) and player == state.holder
             for row in self.goal_rows:
-                board.square(row, column + 1, (PLAYERS if scored else HOMES)[player])
-        for colour, (row, column) in zip(PLAYERS, state.squares, strict=False):
+                board.square(row, column + 1, (COLOURS if scored else HOMES)[player])
+        for colour, (row, column) in zip(COLOURS, state.squares, strict=False):
             board.disc(row, column + 1, colour)
         balls = state.squares or [(self.goal_rows[0], column) for column in self.goal_columns]
         row, column = balls[state.holder]

@@ -6,7 +6,7 @@ from scipy import sparse
 from mg_envs._support.arrays import FloatArray
 from mg_envs._support.limits import check_memory
 from mg_envs.data.counts import Counts, Data, StepCounts, sum_by
-from mg_envs.models.game import finished
+from mg_envs.models.sealed import finished
 from mg_envs.models.tabular import TabularGame
 from mg_envs.planning.endless import with_an_exit
 from mg_envs.spec.knowledge import Described, Knowledge

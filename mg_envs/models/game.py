@@ -1,71 +1,30 @@
 """What every game has, whatever stores its transitions."""
 
-from abc import ABCMeta, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, Protocol, TypeAlias, TypedDict, TypeVar
+from typing import Any, Protocol, Self, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from scipy import sparse
 
 from mg_envs._support.arrays import BoolArray, FloatArray, IntArray, States
-from mg_envs._support.checks import (
-    as_floats,
-    as_range,
-    behind,
-    check_finite,
-    check_shape,
-    frozen,
-)
+from mg_envs._support.checks import as_range, behind, check_finite, frozen
 from mg_envs.models.duration import expected_steps
 from mg_envs.models.dynamics import Dynamics
+from mg_envs.models.options import GameOptions, checked_state_features
+from mg_envs.models.sealed import Sealed, finished
 from mg_envs.planning.fixed_point import Chain
 from mg_envs.planning.stage import QFunction
 from mg_envs.policies import Player
 from mg_envs.spec.fingerprints import digest, fine_digits
 from mg_envs.spec.knowledge import Knowledge, Wrapper
-from mg_envs.spec.labels import Labels
 from mg_envs.spec.observations import Observer
 
 
-class GameOptions(TypedDict, total=False):
-    """The keyword arguments that every game takes.
-
-    Attributes:
-        discount: a reward that comes k steps later counts for discount ** k of itself.
-        max_mask, min_mask: legal actions, [S, A] and [S, B]. Illegal cells are never read.
-        terminal: states that end the episode, as indices or a mask [S]. Their rows are never read.
-        start: the first state (0 by default), or its distribution [S].
-        reward_range: the bounds that learners are told. By default, the extreme rewards.
-        reward_noise: observed rewards get uniform noise on [-reward_noise, reward_noise].
-        return_range: bounds on the discounted rewards summed from any step to the end, where
-            tighter than the reward range implies. Guarantees rely on it, so it must be true.
-        state_features: what observations show of each state, [S, k]. By default its index.
-        labels: names of states and actions.
-        name: what datasets call the game.
-    """
-
-    discount: float
-    max_mask: ArrayLike | None
-    min_mask: ArrayLike | None
-    terminal: ArrayLike | None
-    start: ArrayLike | None
-    reward_range: tuple[float, float] | None
-    reward_noise: float
-    return_range: tuple[float, float] | None
-    state_features: ArrayLike | None
-    labels: Labels
-    name: str
-
-
-class _Sealing(ABCMeta):
-    def __call__(cls, *arguments: Any, **options: Any) -> Any:
-        return super().__call__(*arguments, **options)._seal()
-
-
-class Game(metaclass=_Sealing):
+class Game(Sealed):
     """The immutable rules of a two-player zero-sum Markov game, and the model of the exact tools.
 
     A game without a `horizon` is open-ended. It needs a `discount`, unless play ends whatever both
@@ -111,7 +70,7 @@ class Game(metaclass=_Sealing):
         self.terminal, self.return_range = outline.terminal, outline.return_range
         self.discount, self.reward_noise = outline.discount, outline.reward_noise
         self.floats_per_state = self.n_max_actions * self.n_min_actions
-        self.state_features = _state_features(options.get("state_features"), self.n_states)
+        self.state_features = checked_state_features(options.get("state_features"), self.n_states)
 
     @abstractmethod
     def expected_next(self, step: int, v_next: FloatArray, states: IntArray) -> FloatArray:
@@ -236,36 +195,11 @@ class Game(metaclass=_Sealing):
             f"{self.n_min_actions} actions, {self.spaces.describe_time()}>"
         )
 
-    def _seal(self) -> "Game":
-        """End the building. Compiled code trusts these attributes, so none may change after it."""
+    def _seal(self) -> Self:
         if self.horizon is None and self.discount == 1:
             steps = expected_steps(self, self.spaces)
             self.spaces = replace(self.spaces, expected_steps=steps)
-        self.__setstate__(vars(self) | {"_sealed": True})
-        return self
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # Pickling and copying make arrays writeable, and a view is only as safe as its base.
-        for value in state.values():
-            for part in value if isinstance(value, Dynamics) else [value]:
-                while isinstance(part, np.ndarray):
-                    part = frozen(part).base
-        vars(self).update(state)
-
-    def __setattr__(self, name: str, value: object) -> None:
-        self._check_open(name)
-        super().__setattr__(name, value)
-
-    def __delattr__(self, name: str) -> None:
-        self._check_open(name)
-        super().__delattr__(name)
-
-    def _check_open(self, name: str) -> None:
-        if "_sealed" in vars(self):
-            raise AttributeError(
-                f"A game is immutable, so its {name} cannot be changed. Make another game, as in "
-                "`make_game(id, horizon=10)`."
-            )
+        return super()._seal()
 
 
 class HasGame(Protocol):
@@ -278,16 +212,8 @@ class HasGame(Protocol):
 GameLike: TypeAlias = Game | HasGame | Wrapper
 """A game, or any of its environments, wrapped or not."""
 
-_Built = TypeVar("_Built", bound=Game)
 
-
-def finished(game: _Built, **attributes: object) -> _Built:
-    """Give a game further attributes. Only its factory may, before anyone else holds it."""
-    game.__setstate__(attributes)
-    return game
-
-
-def retimed(game: _Built, horizon: int | None, discount: float) -> _Built:
+def retimed(game: Game, horizon: int | None, discount: float) -> Game:
     """Discount a game, or take away its horizon if its tables have one layer.
 
     As with `finished`, only its factory may. Its `return_range` must hold for partial sums too,
@@ -296,8 +222,7 @@ def retimed(game: _Built, horizon: int | None, discount: float) -> _Built:
     spaces = replace(game.spaces, horizon=horizon, discount=discount)
     time = {name: getattr(spaces, name) for name in ("horizon", "discount", "stationary")}
     del vars(game)["_sealed"]
-    finished(game, spaces=spaces, rewards=game.rewards[: spaces.stages], **time)._seal()
-    return game
+    return finished(game, spaces=spaces, rewards=game.rewards[: spaces.stages], **time)._seal()
 
 
 def as_game(source: GameLike) -> Game:
@@ -314,34 +239,3 @@ def as_game(source: GameLike) -> Game:
             'Make one with `mg_envs.make("Soccer-v0")` or `TabularGame(rewards, transitions)`.'
         )
     return game
-
-
-def common_horizon(horizon: int | None, **lengths: int | None) -> int | None:
-    """Return the horizon on which the arrays given by step agree; None marks a stationary one."""
-    stated = {name: n for name, n in {"horizon": horizon, **lengths}.items() if n is not None}
-    if len(set(stated.values())) > 1:
-        counts = ", ".join(f"{name} gives {n}" for name, n in stated.items())
-        raise ValueError(f"The number of steps differs: {counts}. Make them agree.")
-    return next(iter(stated.values()), None)
-
-
-def check_reward_axes(rewards: FloatArray, transitions_by_step: bool, remedy: str) -> None:
-    """Refuse rewards by step that could as well be rewards by next state."""
-    if (
-        rewards.ndim == 4
-        and len(set(rewards.shape)) == 1 < len(rewards)
-        and not transitions_by_step
-    ):
-        raise ValueError(
-            f"rewards has shape {rewards.shape}, which could be [H, S, A, B] or [S, A, B, S]. "
-            + remedy
-        )
-
-
-def _state_features(given: ArrayLike | None, n_states: int) -> NDArray[np.float32] | None:
-    if given is None:
-        return None
-    features = as_floats("state_features", given, "sk")
-    check_shape("state_features", features.shape[:1], (n_states,), "one row for each state")
-    check_finite("state_features", features, "sk")
-    return frozen(features.astype(np.float32))

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 
 from mg_envs._support.checks import as_floats, check_finite, check_shape
 from mg_envs._support.limits import check_memory
-from mg_envs.models.game import GameOptions
 from mg_envs.models.mixture import MixtureGame, stated_norm_bound
+from mg_envs.models.options import GameOptions
 from mg_envs.spec.kernels import Kernel, checked_gram
 from mg_envs.spec.mixtures import KernelMixture, checked_state_gram
 

@@ -21,7 +21,8 @@ from mg_envs._support.checks import (
 )
 from mg_envs._support.limits import check_memory
 from mg_envs.models.dynamics import Dynamics
-from mg_envs.models.game import Game, GameOptions, common_horizon
+from mg_envs.models.game import Game
+from mg_envs.models.options import GameOptions, common_horizon
 
 _BLOCK_ENTRIES = 2**22
 

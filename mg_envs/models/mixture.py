@@ -14,7 +14,7 @@ from mg_envs._support.checks import (
     frozen,
 )
 from mg_envs._support.limits import check_memory
-from mg_envs.models.game import GameOptions, check_reward_axes, common_horizon
+from mg_envs.models.options import GameOptions, check_reward_axes, common_horizon
 from mg_envs.models.tabular import TabularGame
 from mg_envs.spec.mixtures import LinearMixture, Mixture
 

@@ -68,7 +68,7 @@ def sorted_outcomes(shape: tuple[int, ...], *given: ArrayLike) -> Outcomes:
     return Outcomes(*columns)
 
 
-def possible_outcomes(outcomes: Outcomes, playable: BoolArray) -> Outcomes:
+def checked_outcomes(outcomes: Outcomes, playable: BoolArray) -> Outcomes:
     """Return the outcomes that can occur in the playable cells [layers, S, A, B].
 
     Each such cell must have a distribution. The probabilities are fresh, with rounding removed.

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from mg_envs._support.arrays import FloatArray
 from mg_envs._support.limits import check_memory, check_size
 from mg_envs.models.exploration import Exploration
-from mg_envs.models.game import GameOptions, finished
+from mg_envs.models.options import GameOptions
+from mg_envs.models.sealed import finished
 from mg_envs.models.tabular import TabularGame
 from mg_envs.spec.labels import Labels
 

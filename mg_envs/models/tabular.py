@@ -18,8 +18,9 @@ from mg_envs._support.checks import (
 from mg_envs._support.compiled import compiled
 from mg_envs._support.limits import check_memory, check_size
 from mg_envs.models.dynamics import Dynamics
-from mg_envs.models.game import Game, GameOptions, check_reward_axes, common_horizon
-from mg_envs.models.outcomes import Outcomes, list_outcomes, possible_outcomes, sorted_outcomes
+from mg_envs.models.game import Game
+from mg_envs.models.options import GameOptions, check_reward_axes, common_horizon
+from mg_envs.models.outcomes import Outcomes, checked_outcomes, list_outcomes, sorted_outcomes
 from mg_envs.planning.fixed_point import average_rows
 
 
@@ -166,7 +167,7 @@ class TabularGame(Game):
     def _set_outcomes(self, outcomes: Outcomes, layers: int, prune: bool) -> None:
         """Check and keep the outcomes. If they have rewards, their means become the game's."""
         playable = np.repeat(self.spaces.playable()[None], layers, axis=0)
-        cells, next_states, probabilities, rewards = possible_outcomes(outcomes, playable)
+        cells, next_states, probabilities, rewards = checked_outcomes(outcomes, playable)
         if rewards is not None:
             means: NDArray[Any] = np.bincount(cells, probabilities * rewards, playable.size)
             self._set_rewards(means.reshape(playable.shape), rewards)

@@ -3,7 +3,7 @@
 from mg_envs._support.arrays import FloatArray, States
 from mg_envs.policies.policy import Policy
 from mg_envs.policies.tabular import TabularPolicy
-from mg_envs.spec.densities import Grid
+from mg_envs.spec.densities import BoxGrid
 
 
 class GridPolicy(Policy):
@@ -11,7 +11,7 @@ class GridPolicy(Policy):
 
     reads_points = True
 
-    def __init__(self, grid: Grid, on_nodes: TabularPolicy) -> None:
+    def __init__(self, grid: BoxGrid, on_nodes: TabularPolicy) -> None:
         self.grid, self.table, self._on_nodes = grid, on_nodes.table, on_nodes
 
     def probabilities(self, step: int, states: States) -> FloatArray:

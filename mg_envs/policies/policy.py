@@ -46,6 +46,7 @@ class Policy(ABC):
         """
         observations = np.asarray(observation)
         steps, indices, points = decode(observations.reshape(-1, observations.shape[-1]))
+        self._check_numbering()
         states = points if self.reads_points else indices
         actions = np.empty(len(steps), dtype=np.int64)
         for step in np.unique(steps):
@@ -62,6 +63,9 @@ class Policy(ABC):
     def load(cls, path: PathLike, features: object = None) -> Self:
         """Read a file from `save`. `features` is as in `PolicyPair.load`."""
         return cast(Self, read_policies(path, "policy", {"table": features})[0])
+
+    def _check_numbering(self) -> None:  # noqa: B027
+        """Refuse to `predict` if an environment may number states or actions differently."""
 
     @cached_property
     def _randomness(self) -> Randomness:

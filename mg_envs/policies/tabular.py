@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from mg_envs._support.arrays import FloatArray, IntArray, States
 from mg_envs._support.checks import as_floats, check_shape, frozen, normalised, unknown_name
-from mg_envs.data.names import clean
+from mg_envs.data.names import clean, in_order
 from mg_envs.policies.files import Record
 from mg_envs.policies.policy import Policy
 
@@ -72,6 +72,26 @@ class TabularPolicy(Policy):
 
     def __repr__(self) -> str:
         return f"TabularPolicy(shape={self.table.shape})"
+
+    @cached_property
+    def numbered_by_log(self) -> bool:
+        """Whether its numbering came from a log. In a file, only a nameless end state shows it."""
+        return self.state_labels[-1:] == ("",)
+
+    def _check_numbering(self) -> None:
+        if self.numbered_by_log and self._sorted_by_name:
+            raise ValueError(
+                "This policy was learned from a log, whose states and actions are numbered in "
+                "the order of their names. An observation holds only the environment's own "
+                "numbers. Match the two first, with `policies = mg_envs.tabulate(env, policies)`."
+            )
+
+    @cached_property
+    def _sorted_by_name(self) -> bool:
+        """Whether the labels are in a log's order, and some label is not its own index."""
+        both = [[*filter(None, names)] for names in (self.state_labels, self.action_labels)]
+        indices = (n.removeprefix("state ") == str(i) for each in both for i, n in enumerate(each))
+        return not all(indices) and all(names == in_order(names) for names in both)
 
     def _indices(self, states: States | Sequence[int | str]) -> IntArray:
         given, n_states = np.asarray(states), self.table.shape[-2]

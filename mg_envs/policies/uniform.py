@@ -8,6 +8,7 @@ from mg_envs._support.arrays import BoolArray, FloatArray
 from mg_envs._support.limits import check_memory
 from mg_envs.policies.pair import PolicyPair
 from mg_envs.policies.tabular import TabularPolicy
+from mg_envs.spec.knowledge import Knowledge
 from mg_envs.spec.labels import Labels
 from mg_envs.spec.players import Player
 
@@ -39,7 +40,10 @@ def uniform_table(game: HasMasks, player: Player, steps: int | None = None) -> F
 def as_tabular(game: HasMasks, player: Player, table: FloatArray) -> TabularPolicy:
     """Take over such a table as a policy under the game's labels; stationary if open-ended."""
     actions = game.labels.max_actions if player == "max" else game.labels.min_actions
-    return TabularPolicy.unchecked(table if game.horizon else table[0], game.labels.states, actions)
+    states = game.labels.states
+    policy = TabularPolicy.unchecked(table if game.horizon else table[0], states, actions)
+    policy.numbered_by_log = bool(states) and isinstance(game, Knowledge) and not game.fingerprint
+    return policy
 
 
 def shares(scores: FloatArray, mask: BoolArray) -> FloatArray:

@@ -20,7 +20,7 @@ from mg_envs.spec.mixtures import LinearMixture, Mixture
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class BoxGrid:
     """A `box` [k, 2] cut into `nodes` equal parts along each axis. A part's node is its centre."""
 
     box: FloatArray
@@ -99,7 +99,7 @@ class DensityMixture(Mixture):
     ) -> FloatArray:
         raise ValueError("Continuous states have no cells. Use `on_grid(grid).weighted_kernel`.")
 
-    def on_grid(self, grid: Grid) -> LinearMixture:
+    def on_grid(self, grid: BoxGrid) -> LinearMixture:
         """Return the chances of each part from each node, by the midpoint rule, scaled to sum to 1.
 
         Its misspecification covers that rule, and the distance from a state to its node.
@@ -133,7 +133,7 @@ class DensityMixture(Mixture):
             basis=masses / sums, convex=True, norm_bound=1.0, misspecification=iota
         )
 
-    def rewards_on(self, grid: Grid, steps: int) -> tuple[FloatArray, float]:
+    def rewards_on(self, grid: BoxGrid, steps: int) -> tuple[FloatArray, float]:
         """Return the rewards at the nodes, [H, S, A, B], and how far those in a part can differ."""
         table = as_floats("rewards", [self.rewards(h, grid.points) for h in range(steps)], "hsab")
         check_shape("rewards", table.shape[1:], (len(grid.points), *self.shape[1:]), "[n, A, B]")
@@ -149,7 +149,7 @@ class DensityMixture(Mixture):
 
 
 def _check_slope(
-    name: str, slope: float | None, table: FloatArray, grid: Grid, slack: float
+    name: str, slope: float | None, table: FloatArray, grid: BoxGrid, slack: float
 ) -> None:
     """Refuse a slope that neighbouring nodes exceed, in the L1 norm of `table`'s last axis."""
     table = table.reshape(*[grid.nodes] * len(grid.box), *table.shape[1:])

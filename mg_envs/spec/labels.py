@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mg_envs._support.text import printable as printable
-
 
 @dataclass(frozen=True)
 class Labels:

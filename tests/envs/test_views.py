@@ -13,7 +13,7 @@ import mg_envs
 from mg_envs import GameEnv, TabularGame, TabularPolicy
 from mg_envs.envs.single import GymEnv
 from mg_envs.envs.vector import GymVectorEnv
-from mg_envs.models.game import finished
+from mg_envs.models.sealed import finished
 from mg_envs.spec.observations import decode
 
 

@@ -5,7 +5,7 @@ from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test
 
 import mg_envs
 from mg_agents.cli import main
-from mg_envs.games.board import PLAYERS
+from mg_envs.games.board import COLOURS
 
 ID = "ContinuousPursuit-v0"
 
@@ -44,7 +44,7 @@ def test_pettingzoo_accepts_both_forms():
 def test_the_picture_shows_each_player_where_it_is():
     env = mg_envs.make(ID, render_mode="rgb_array")
     seen, picture = env.reset(seed=1)[0]["player_0"], env.render()
-    for place, colour in zip(seen[:4].reshape(2, 2), PLAYERS, strict=True):
+    for place, colour in zip(seen[:4].reshape(2, 2), COLOURS, strict=True):
         assert tuple(picture[tuple((place * len(picture)).astype(int))]) == colour
 
 

@@ -10,7 +10,7 @@ from scipy.integrate import quad
 import mg_envs
 from mg_agents import KernelCCEVTR, KernelCCEVTRPlus
 from mg_envs import best_response, duality_gap, make, uniform_policies
-from mg_envs.spec.densities import Grid
+from mg_envs.spec.densities import BoxGrid
 
 ID = "ContinuousMixture-v0"
 
@@ -26,7 +26,10 @@ def test_it_is_a_parallel_environment_that_draws_from_its_stated_density():
     for _ in range(3000):
         env.reset()
         points.append(env.step({"player_0": 1, "player_1": 2})[-1]["player_0"]["point"][0])
-    chances = env.knowledge.mixture.on_grid(Grid(env.knowledge.mixture.box, 205)).basis[0, 61, 1, 2]
+    mixture = env.knowledge.mixture
+    chances = mixture.on_grid(BoxGrid(mixture.box, 205)).basis[0, 61, 1, 2]
+        0, 61, 1, 2
+    ]
     seen = np.histogram(points, np.linspace(0, 1, 206))[0] / 3000
     assert np.abs(np.cumsum(seen - chances)).max() < 0.035
     assert len(set(points)) == 3000
@@ -34,7 +37,7 @@ def test_it_is_a_parallel_environment_that_draws_from_its_stated_density():
 
 def test_the_stated_error_covers_the_exact_integrals_and_is_not_idle():
     mixture = make(ID).knowledge.mixture
-    on_grid, edges = mixture.on_grid(Grid(mixture.box, 16)), np.linspace(0, 1, 17)
+    on_grid, edges = mixture.on_grid(BoxGrid(mixture.box, 16)), np.linspace(0, 1, 17)
 
     def density(y):
         return mixture.densities(np.array([[edges[5]]]), np.array([[y]]))[2, 0, 1, 1, 0]

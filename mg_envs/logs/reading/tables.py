@@ -22,12 +22,12 @@ import pyarrow.parquet as pq
 from mg_envs._support.arrays import BoolArray
 from mg_envs._support.limits import check_memory
 from mg_envs._support.storage import is_parquet
+from mg_envs._support.text import printable
 from mg_envs.logs.reading.columns import Table, by_row, decoded, encoded, entries
 from mg_envs.logs.reading.schema import Schema
 from mg_envs.logs.reading.suggestions import suggest_columns
 from mg_envs.logs.reading.text import Text
 from mg_envs.logs.reading.workbook import sheet_as_text
-from mg_envs.spec.labels import printable
 
 _TOO_LARGE = "Read it in parts, save each part's dataset in one folder, and use `Shards`."
 _MEMORY_PER_BYTE, _MEMORY_PER_CELL = 5, 40

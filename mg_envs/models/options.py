@@ -1,0 +1,71 @@
+"""The options that every game takes, and the checks that the games' constructors share."""
+
+from typing import TypedDict
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mg_envs._support.arrays import FloatArray
+from mg_envs._support.checks import as_floats, check_finite, check_shape, frozen
+from mg_envs.spec.labels import Labels
+
+
+class GameOptions(TypedDict, total=False):
+    """The keyword arguments that every game takes.
+
+    Attributes:
+        discount: a reward that comes k steps later counts for discount ** k of itself.
+        max_mask, min_mask: legal actions, [S, A] and [S, B]. Illegal cells are never read.
+        terminal: states that end the episode, as indices or a mask [S]. Their rows are never read.
+        start: the first state (0 by default), or its distribution [S].
+        reward_range: the bounds that learners are told. By default, the extreme rewards.
+        reward_noise: observed rewards get uniform noise on [-reward_noise, reward_noise].
+        return_range: bounds on the discounted rewards summed from any step to the end, where
+            tighter than the reward range implies. Guarantees rely on it, so it must be true.
+        state_features: what observations show of each state, [S, k]. By default its index.
+        labels: names of states and actions.
+        name: what datasets call the game.
+    """
+
+    discount: float
+    max_mask: ArrayLike | None
+    min_mask: ArrayLike | None
+    terminal: ArrayLike | None
+    start: ArrayLike | None
+    reward_range: tuple[float, float] | None
+    reward_noise: float
+    return_range: tuple[float, float] | None
+    state_features: ArrayLike | None
+    labels: Labels
+    name: str
+
+
+def common_horizon(horizon: int | None, **lengths: int | None) -> int | None:
+    """Return the horizon on which the arrays given by step agree; None marks a stationary one."""
+    stated = {name: n for name, n in {"horizon": horizon, **lengths}.items() if n is not None}
+    if len(set(stated.values())) > 1:
+        counts = ", ".join(f"{name} gives {n}" for name, n in stated.items())
+        raise ValueError(f"The number of steps differs: {counts}. Make them agree.")
+    return next(iter(stated.values()), None)
+
+
+def check_reward_axes(rewards: FloatArray, transitions_by_step: bool, remedy: str) -> None:
+    """Refuse rewards by step that could as well be rewards by next state."""
+    if (
+        rewards.ndim == 4
+        and len(set(rewards.shape)) == 1 < len(rewards)
+        and not transitions_by_step
+    ):
+        raise ValueError(
+            f"rewards has shape {rewards.shape}, which could be [H, S, A, B] or [S, A, B, S]. "
+            + remedy
+        )
+
+
+def checked_state_features(given: ArrayLike | None, n_states: int) -> NDArray[np.float32] | None:
+    if given is None:
+        return None
+    features = as_floats("state_features", given, "sk")
+    check_shape("state_features", features.shape[:1], (n_states,), "one row for each state")
+    check_finite("state_features", features, "sk")
+    return frozen(features.astype(np.float32))
