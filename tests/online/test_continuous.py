@@ -28,8 +28,6 @@ def test_it_is_a_parallel_environment_that_draws_from_its_stated_density():
         points.append(env.step({"player_0": 1, "player_1": 2})[-1]["player_0"]["point"][0])
     mixture = env.knowledge.mixture
     chances = mixture.on_grid(BoxGrid(mixture.box, 205)).basis[0, 61, 1, 2]
-        0, 61, 1, 2
-    ]
     seen = np.histogram(points, np.linspace(0, 1, 206))[0] / 3000
     assert np.abs(np.cumsum(seen - chances)).max() < 0.035
     assert len(set(points)) == 3000
