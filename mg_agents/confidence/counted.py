@@ -1,7 +1,7 @@
 """The estimator under the delta kernel, whose memory grows only with the transitions seen.
 
 No cell informs another, and regressing the indicator of each next state gives the cell's counts.
-So each cell has the confidence set of `cell_sets.outcome_radius`, which serves every V at once.
+So each cell has the confidence set of `cell_sets.outcome_radii`, which serves every V at once.
 """
 
 from math import prod
@@ -9,15 +9,14 @@ from math import prod
 import numpy as np
 
 from mg_agents.confidence.budget import Budget
-from mg_agents.confidence.cell_sets import least_mean, outcome_radius
+from mg_agents.confidence.cell_sets import KLBalls, outcome_radii, starts_of
 from mg_agents.estimators.value_targeted.estimator import Estimator
 from mg_envs._support.arrays import FloatArray, IntArray
-from mg_envs._support.compiled import compiled
 from mg_envs.data.counts import Counts
 from mg_envs.spec.knowledge import Knowledge
 
-_Sets = tuple[IntArray, IntArray, FloatArray, IntArray, FloatArray]
-"""The visited cells, where each one's entries start, and its radius; the outcomes and repeats."""
+_Sets = tuple[IntArray, IntArray, KLBalls]
+"""The visited cells, the next state of each of their entries, and their confidence sets."""
 
 
 class CountedEstimator(Estimator):
@@ -34,7 +33,15 @@ class CountedEstimator(Estimator):
 
     def predict(self, step: int, v_next: FloatArray) -> FloatArray:
         self._refresh()
-        return _bounds(*self._sets[self._counts.layer(step)], v_next, prod(self._known.shape))
+        cells, outcomes, balls = self._sets[self._counts.layer(step)]
+        bounds, every = np.empty((2, prod(self._known.shape))), np.arange(len(cells))
+        for sign, values, own in zip((1, -1), v_next, bounds, strict=True):
+            # The last entry is for the end of the game, which `Counts` numbers after the states.
+            values = np.append(sign * values, 0.0)
+            own[:] = values[:-1].max()
+            own[cells] = balls.upper(values.take(outcomes), own[: len(cells)], every)
+            own *= sign
+        return bounds
 
     def update(self, count: int, values: FloatArray, cells: IntArray, outcomes: IntArray) -> None:
         self._waiting.append((np.arange(len(cells)), cells, outcomes))
@@ -72,46 +79,12 @@ class CountedEstimator(Estimator):
         if self._sets:
             return
         for layer in self._counts.layers[: self._layers]:
-            starts = np.append(np.flatnonzero(np.diff(layer.cells, prepend=-1)), len(layer.cells))
-            # The guarantee costs each outcome its first sighting. A narrowed radius has none.
-            repeats = layer.counts - (self._scale >= 1)
-            radii = _radii(starts, repeats, self._nats, self._scale)
-            self._sets.append((layer.cells[starts[:-1]], starts, radii, layer.next_states, repeats))
+            # The guarantee leaves out each outcome's first occurrence. A narrowed radius has no
+            # guarantee to keep. A bonus grows as the root of the radius, so `scale` is squared.
+            starts, repeats = starts_of(layer.cells), layer.counts - (self._scale >= 1)
+            radii = outcome_radii(starts, repeats, self._nats)
+            finite = np.isfinite(radii)
+            radii[finite] = np.maximum(self._scale**2 * radii[finite], 1e-12)
+            balls = KLBalls(starts, repeats, radii)
+            self._sets.append((layer.cells[starts[:-1]], layer.next_states, balls))
             self._gain = max(self._gain, float(np.log1p(layer.visits).sum()) / 2)
-
-
-@compiled()
-def _radii(starts: IntArray, repeats: FloatArray, nats: float, scale: float) -> FloatArray:
-    """A bonus grows as the root of a divergence, so `scale` enters squared."""
-    radii = np.empty(len(starts) - 1)
-    for i in range(len(radii)):
-        radius = outcome_radius(repeats[starts[i] : starts[i + 1]], nats)
-        radii[i] = max(scale**2 * radius, 1e-12) if radius < np.inf else radius
-    return radii
-
-
-@compiled()
-def _bounds(
-    cells: IntArray,
-    starts: IntArray,
-    radii: FloatArray,
-    outcomes: IntArray,
-    repeats: FloatArray,
-    v_next: FloatArray,
-    size: int,
-) -> FloatArray:
-    bounds, losses = np.empty((2, size)), np.empty(v_next.shape[1] + 1)
-    for side in range(2):
-        sign = 1 - 2 * side
-        # The last entry is what `Counts` calls the end of the game.
-        values = np.append(sign * v_next[side], 0.0)
-        ceiling = values[:-1].max()
-        bounds[side] = sign * ceiling
-        for i, cell in enumerate(cells):
-            begin, n = starts[i], starts[i + 1] - starts[i]
-            for j in range(n):
-                losses[j] = ceiling - values[outcomes[begin + j]]
-            bounds[side, cell] -= sign * least_mean(
-                losses[:n], repeats[begin : begin + n], radii[i]
-            )
-    return bounds

@@ -1,7 +1,8 @@
 """From what is known or guessed of a game to a game that rests on stated facts alone."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -78,7 +79,11 @@ class Facts:
 
     def most(self, step: int, sign: int) -> float:
         """Return the most that sign · (the rewards from `step` on) can be worth, with no data."""
-        return max(sign * end for end in self.lasting.value_range(step))
+        return sign * self._value_range(step)[sign > 0]
+
+    @cached_property
+    def _value_range(self) -> Callable[[int], Range]:
+        return cache(self.lasting.value_range)
 
     def without_rows(self, step: int) -> BoolArray:
         """Return the states [S] in which the data shows no move that informs `step`."""
@@ -129,9 +134,8 @@ def with_ranges(known: Knowledge, rewards: Range | None, returns: Range | None) 
         )
     facts = {name: value for name, value in _CLAIMING_NOTHING.items() if name in known.guesses}
     given = {"reward_range": rewards, "return_range": returns}
-    known = known.stating(
-        **facts | {name: ends for name, ends in given.items() if ends is not None}
-    )
+    if facts := facts | {name: ends for name, ends in given.items() if ends is not None}:
+        known = known.stating(**facts)
     if known.reward_range is None:
         raise NoCertificate(
             "Nothing states the least and the most that one step can pay. Pass "

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mg_agents.confidence.budget import Budget
-from mg_agents.confidence.cell_sets import least_expectation
+from mg_agents.confidence.cell_sets import least_expectations
 from mg_envs._support.arrays import FloatArray, IntArray
 from mg_envs._support.compiled import compiled
 from mg_envs.spec.knowledge import Knowledge
@@ -42,22 +42,23 @@ class LearntRewards:
 
     def update(self, steps: IntArray, cells: IntArray, rewards: FloatArray) -> str | None:
         """Take in some rows, in any order. Return what they contradict, if anything."""
-        rows = steps % len(self.bounds), cells, rewards
-        row = _add(self.totals, self.bounds, *rows, self._range, self._noise, self._nats)
-        return None if row < 0 else f"the rewards at step {steps[row]} do not keep to one mean"
+        layers, (low, high) = steps % len(self.bounds), self._range
+        _add(self.totals, layers, cells, rewards)
+        (count, mean, scatter, least, most), span = self.totals[layers, cells].T, high - low or 1.0
+        upper = np.minimum(self.bounds[layers, 0, cells], least + self._noise)
+        lower = np.maximum(self.bounds[layers, 1, cells], most - self._noise)
+        if self._noise > 0:
+            share, variance = (mean - low) / span, np.maximum(scatter / span / span / count, 0.0)
+            room = least_expectations(count, np.array([1 - share, share]), variance, self._nats)
+            upper = np.minimum(upper, low + span * (1 - room[0]))
+            lower = np.maximum(lower, low + span * room[1])
+        self.bounds[layers, :, cells] = np.where(lower > upper, mean, [upper, lower]).T
+        wrong = steps[lower > upper + (1e-6 * span + 1e-13 * max(abs(low), abs(high)))]
+        return f"the rewards at step {wrong[-1]} do not keep to one mean" if len(wrong) else None
 
 
 @compiled()
-def _add(
-    totals: FloatArray,
-    bounds: FloatArray,
-    layers: IntArray,
-    cells: IntArray,
-    rewards: FloatArray,
-    ends: FloatArray,
-    noise: float,
-    nats: float,
-) -> int:
+def _add(totals: FloatArray, layers: IntArray, cells: IntArray, rewards: FloatArray) -> None:
     for i, reward in enumerate(rewards):
         own = totals[layers[i], cells[i]]
         surprise = reward - own[_MEAN]
@@ -65,21 +66,3 @@ def _add(
         own[_MEAN] += surprise / own[_COUNT]
         own[_SCATTER] += surprise * (reward - own[_MEAN])
         own[_LEAST], own[_MOST] = min(own[_LEAST], reward), max(own[_MOST], reward)
-    low, span, refuted = ends[0], (ends[1] - ends[0]) or 1.0, -1
-    rounding = 1e-6 * span + 1e-13 * np.abs(ends).max()
-    for i in range(len(rewards)):
-        own, interval = totals[layers[i], cells[i]], bounds[layers[i], :, cells[i]]
-        upper, lower = own[_LEAST] + noise, own[_MOST] - noise
-        if noise > 0:
-            count, mean = own[_COUNT], (own[_MEAN] - low) / span
-            variance = max(own[_SCATTER] / span / span / count, 0.0)
-            upper = min(
-                upper, low + span * (1 - least_expectation(count, 1 - mean, variance, nats))
-            )
-            lower = max(lower, low + span * least_expectation(count, mean, variance, nats))
-        upper, lower = min(upper, interval[0]), max(lower, interval[1])
-        if lower > upper:
-            refuted = i if lower > upper + rounding else refuted
-            upper = lower = own[_MEAN]
-        interval[0], interval[1] = upper, lower
-    return refuted

@@ -67,7 +67,7 @@ def check_bounds(facts: Facts, tabular: TabularBounds, linear: RegressionBounds 
     rounding = 1e-6 * max(map(abs, known.reward_range or ()))
     for step in range(facts.counts.n_layers):
         cells, own = tabular.reward_bounds(step)
-        if (own.sum(axis=0) < -rounding).any() and known.reward_noise:
+        if known.reward_noise and (own.sum(axis=0) < -rounding).any():
             cell = np.unravel_index(cells[own.sum(axis=0).argmin()], known.shape)
             raise ValueError(
                 f"The data refutes reward_noise={known.reward_noise:g}: the mean of "

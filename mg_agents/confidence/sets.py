@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from mg_agents.confidence.budget import Budget
-from mg_agents.confidence.cell_sets import least_mean, outcome_radius
+from mg_agents.confidence.cell_sets import KLBalls, outcome_radii
 from mg_agents.confidence.declared import Declaration, declared_layers, where_played
 from mg_agents.confidence.facts import Facts, NoCertificate
 from mg_agents.confidence.linear import LinearBounds
@@ -89,6 +89,7 @@ class ConfidenceSet:
         self.facts = facts = Facts.of(told, data)
         self.known = known = facts.known
         self.horizon, self.labels = known.horizon, known.labels
+        self._live, self._discounts = ~known.terminal, known.discount * ~known.terminal
         check_rows(facts, assume_simultaneous)
         self.start = Start.of(facts, budget.share(_START_SHARE))
         if self.start.firsts is not None:
@@ -125,7 +126,7 @@ class ConfidenceSet:
 
     def ceiling(self, step: int, sign: int, values: FloatArray) -> float:
         """Return the most that any state is worth at `step`, given `values` [S] of those known."""
-        most = float(values[~self.known.terminal].max())
+        most = float(values[self._live].max())
         return most if self.known.masks_known else max(most, self.facts.most(step, sign))
 
     def upper(self, step: int, sign: int, v_next: FloatArray, wanted: BoolArray) -> FloatArray:
@@ -133,7 +134,7 @@ class ConfidenceSet:
         known, trivial = self.known, self.facts.most(step, sign)
         ceiling = self.ceiling(step + 1, sign, v_next)
         ceiling = known.discount * (max(ceiling, 0.0) if known.ends_early else ceiling)
-        reward = max(sign * end for end in known.mean_reward_range or ())
+        reward = sign * (known.mean_reward_range or (0.0, 0.0))[sign > 0]
         q, later = np.full(wanted.size, min(trivial, reward + ceiling)), self.discounted(v_next)
         for bounds in self.bounds:
             bounds.tighten(step, sign, later, ceiling, wanted.ravel(), q)
@@ -147,7 +148,9 @@ class ConfidenceSet:
 
     def discounted(self, v_next: FloatArray) -> FloatArray:
         """Return next values as `Bounds` take them, [S] -> [S + 1]."""
-        return np.append(self.known.discount * v_next * ~self.known.terminal, 0.0)
+        later = np.zeros(len(v_next) + 1)
+        np.multiply(v_next, self._discounts, out=later[:-1])
+        return later
 
     # With these, `policy_rows` checks a policy as it would against a game.
 
@@ -203,9 +206,9 @@ class Start:
         if self.firsts is None:
             return mean
         seen = self.firsts > 0
-        repeats, losses = self.firsts[seen] - 1, ceiling - values[seen]
-        radius = outcome_radius(repeats, self.budget.nats)
-        return max(mean, ceiling - least_mean(losses, repeats, radius))
+        starts, repeats = np.array([0, np.count_nonzero(seen)]), self.firsts[seen] - 1
+        ball = KLBalls(starts, repeats, outcome_radii(starts, repeats, self.budget.nats))
+        return max(mean, float(ball.upper(values[seen], np.array([ceiling]), starts[:1])[0]))
 
     def __str__(self) -> str:
         if self.firsts is not None:

@@ -1,43 +1,39 @@
 """Bounds on r + P V from each cell's own rows, valid for every V at once."""
 
-from collections.abc import Sequence
-from functools import partial
+import math
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from mg_agents.confidence.budget import Budget
 from mg_agents.confidence.cell_sets import (
-    least_expectation,
-    least_mean,
-    listed_radius,
-    outcome_radius,
+    KLBalls,
+    least_expectations,
+    listed_radii,
+    outcome_radii,
+    starts_of,
 )
 from mg_agents.confidence.declared import Declared
 from mg_envs._support.arrays import BoolArray, FloatArray, IntArray
-from mg_envs._support.compiled import compiled
-from mg_envs._support.threads import run_in_chunks
 from mg_envs.data.counts import Counts, sum_by
 from mg_envs.spec.knowledge import Knowledge
 
 # Each cell has three confidence sets: for its next state, its reward, and the two as one outcome.
 _SETS_PER_CELL = 3
-# Up to this many declared outcomes, knowing their number beats betting on repeats.
+# With at most this many declared outcomes, `listed_radii` is smaller than `outcome_radii`.
 _FEW_OUTCOMES = 4
-_CELLS_PER_THREAD = 5_000
+# Small layers are handled together, up to about this many entries, to save calls to NumPy.
+_BLOCK_ENTRIES = 2**15
 
 
 class _Sets(NamedTuple):
-    """The confidence sets of one layer. Visited cell i owns entries starts[i] to starts[i+1]."""
+    """The confidence sets of the visited cells of one layer."""
 
     cells: IntArray
-    starts: IntArray
-    radii: FloatArray
+    balls: KLBalls
     determined: BoolArray  # whether the next state has always determined the reward
     reward_bounds: FloatArray  # [2, cells]: upper bounds on E[r] and on E[-r]
-    next_states: IntArray
-    repeats: FloatArray  # the centre of the set, up to a factor
-    rewards: FloatArray
 
 
 class TabularBounds:
@@ -52,17 +48,21 @@ class TabularBounds:
         declared: Sequence[Declared] | None = None,
     ) -> None:
         self._knowledge, self._counts, self._declared = knowledge, counts, declared
-        self._rewards, playable = np.array(knowledge.reward_range), knowledge.playable().ravel()
-        starts = [_starts(layer.cells) for layer in counts.layers]
-        # A cell that has only one possible outcome needs no set.
-        cells = [np.flatnonzero(playable)] * len(starts)
+        self._rewards, self._size = knowledge.reward_range or (0.0, 0.0), math.prod(knowledge.shape)
+        cells = [np.flatnonzero(knowledge.playable())] * counts.n_layers
         if not listed:
-            cells = [
-                layer.cells[own[:-1]] for layer, own in zip(counts.layers, starts, strict=True)
-            ]
-        needed = sum(int((self._kinds(i, own) != 1).sum()) for i, own in enumerate(cells))
+            cells = [layer.cells[starts_of(layer.cells)[:-1]] for layer in counts.layers]
+        needed = sum(map(len, cells))
+        if declared is not None:  # A cell that has only one possible outcome needs no set.
+            needed -= sum(int((own.kinds[cells[i]] == 1).sum()) for i, own in enumerate(declared))
         budget = budget.split(max(needed, 1)) if listed else budget.among_first(needed)
-        self._sets = [self._confidence_sets(i, edges, budget) for i, edges in enumerate(starts)]
+        blocks = np.cumsum([len(layer.cells) for layer in counts.layers]) // _BLOCK_ENTRIES
+        edges = starts_of(blocks).tolist()
+        self._sets = [
+            sets
+            for numbers in map(range, edges, edges[1:])
+            for sets in self._confidence_sets(numbers, budget)
+        ]
 
     def tighten(
         self,
@@ -73,10 +73,9 @@ class TabularBounds:
         wanted: BoolArray,
         q: FloatArray,
     ) -> None:
-        cap = np.inf
+        tops = self.best(step, sign, v_next, ceiling)
         if (returns := self._knowledge.return_range) is not None:
-            cap = max(sign * end for end in returns) + self._knowledge.reward_noise
-        tops = self.best(step, sign, v_next, ceiling).clip(max=cap)
+            tops = np.minimum(tops, sign * returns[sign > 0] + self._knowledge.reward_noise)
         np.minimum(q, tops, out=q)
         self._apply(step, sign, v_next, ceiling, tops, wanted, q)
 
@@ -95,7 +94,7 @@ class TabularBounds:
     def best(self, step: int, sign: int, v_next: FloatArray, ceiling: float) -> FloatArray:
         """Return the most that sign · r + v_next can be in each cell [S A B], with no data."""
         if self._declared is None:
-            return np.full(np.prod(self._knowledge.shape), (sign * self._rewards).max() + ceiling)
+            return np.full(self._size, sign * self._rewards[sign > 0] + ceiling)
         return self._declared[self._counts.layer(step)].best(sign, v_next, ceiling)
 
     def fewest_steps(self, step: int, steps: FloatArray) -> FloatArray:
@@ -133,95 +132,56 @@ class TabularBounds:
         wanted: BoolArray,
         q: FloatArray,
     ) -> None:
-        sets, ceilings = self._sets[self._counts.layer(step)], self.best(step, 0, v_next, ceiling)
-        work = partial(_tighten, sets, sign, v_next, ceilings, tops, wanted, q)
-        run_in_chunks(work, len(sets.cells), _CELLS_PER_THREAD)
+        """Lower `q` in the `wanted` cells. `tops` bounds the reward plus the next value."""
+        layer, sets = self._counts.at(step), self._sets[self._counts.layer(step)]
+        chosen = wanted.take(sets.cells).nonzero()[0]
+        cells, later = sets.cells.take(chosen), v_next.take(layer.next_states)
+        bounds = sets.balls.upper(later, self.best(step, 0, v_next, ceiling).take(cells), chosen)
+        if sign:
+            bounds += sets.reward_bounds[int(sign < 0)].take(chosen)
+        q[cells] = np.minimum(q.take(cells), bounds)
+        if sign:  # Where the next state determines the reward, the two are one outcome.
+            chosen = chosen[sets.determined.take(chosen)]
+            cells, worth = sets.cells.take(chosen), later + sign * layer.rewards
+            q[cells] = np.minimum(q.take(cells), sets.balls.upper(worth, tops.take(cells), chosen))
 
-    def _kinds(self, layer: int, cells: IntArray) -> IntArray:
-        return 0 * cells if self._declared is None else self._declared[layer].kinds[cells]
-
-    def _confidence_sets(self, number: int, starts: IntArray, budget: Budget) -> _Sets:
-        layer, n = self._counts.layers[number], len(starts) - 1
-        cells, nothing = layer.cells[starts[:-1]], np.zeros(layer.shape[0] + 1)
-        sets = _Sets(
-            cells=cells,
-            starts=starts,
-            radii=np.empty(n),
-            determined=np.empty(n, np.bool_),
-            reward_bounds=np.array([self.best(number, s, nothing, 0.0)[cells] for s in (1, -1)]),
-            next_states=layer.next_states,
-            repeats=layer.counts - 1,
-            rewards=layer.rewards,
+    def _confidence_sets(self, numbers: range, budget: Budget) -> Iterator[_Sets]:
+        """Yield the sets of the layers with these numbers."""
+        layers = [self._counts.layers[i] for i in numbers]
+        keys = np.concatenate([layer.cells + i * self._size for i, layer in enumerate(layers)])
+        counts, rewards, scatter = (
+            np.concatenate([getattr(layer, name) for layer in layers])
+            for name in ("counts", "rewards", "scatter")
         )
-        kinds = self._kinds(number, cells)
-        _fill(sets, layer.scatter, kinds, budget.nats, budget.split(_SETS_PER_CELL).nats)
-        quiet = self._rewards[::-1] * [1, -1] - self._knowledge.reward_noise
-        np.minimum(sets.reward_bounds, quiet[:, None], out=sets.reward_bounds)
-        return sets
+        starts = starts_of(keys)
+        keys, sizes = keys[starts[:-1]], starts[1:] - starts[:-1]
+        rows, totals, within = (
+            np.add.reduceat(terms, starts[:-1]) for terms in (counts, counts * rewards, scatter)
+        )
+        means = totals / rows
+        between = np.add.reduceat(counts * (rewards - means.repeat(sizes)) ** 2, starts[:-1])
 
+        nothing, (low, high) = np.zeros(self._knowledge.shape[0] + 1), self._rewards
+        kinds, ends = np.zeros(len(keys), np.int64), np.array([[high], [-low]])
+        if self._declared is not None:
+            kinds = np.concatenate([self._declared[i].kinds for i in numbers])[keys]
+            tops = [[self.best(i, sign, nothing, 0.0) for i in numbers] for sign in (1, -1)]
+            ends = np.reshape(tops, (2, -1))[:, keys]
+        # A cell whose declared successors determine its reward has one set, with the whole budget.
+        third, weights = budget.split(_SETS_PER_CELL).nats, counts - 1
+        radii = outcome_radii(starts, weights, np.where(kinds > 0, budget.nats, third))
+        if (few := (kinds > 0) & (kinds <= _FEW_OUTCOMES)).any():
+            weights += (own := few.repeat(sizes))
+            edges = np.append(0, sizes[few].cumsum())
+            radii[few] = listed_radii(edges, counts[own], kinds[few], budget.nats)
+        distances = (ends - [means, -means]) * (kinds == 0)
+        bounds = ends - least_expectations(rows, distances, (within + between) / rows, third)
+        np.minimum(bounds, np.array([[high], [-low]]) - self._knowledge.reward_noise, out=bounds)
+        # The bound on pairs allows for no noise at all, so this test can have no tolerance.
+        determined = within == 0
 
-def _starts(cells: IntArray) -> IntArray:
-    return np.append(np.flatnonzero(np.diff(cells, prepend=-1)), len(cells))
-
-
-@compiled()
-def _fill(sets: _Sets, scatter: FloatArray, kinds: IntArray, whole: float, budget: float) -> None:
-    """`reward_bounds` comes in as what holds with no data. A cell's one set gets the `whole`."""
-    for i in range(len(sets.cells)):
-        begin, end = sets.starts[i], sets.starts[i + 1]
-        count, total, within, between = 0.0, 0.0, 0.0, 0.0
-        for j in range(begin, end):
-            count += sets.repeats[j] + 1
-            total += (sets.repeats[j] + 1) * sets.rewards[j]
-            within += scatter[j]
-        mean = total / count
-        for j in range(begin, end):
-            between += (sets.repeats[j] + 1) * (sets.rewards[j] - mean) ** 2
-        variance = (within + between) / count
-        # No tolerance will do: the bound on pairs allows nothing for noise, however small.
-        sets.determined[i] = within == 0
-        high, low = sets.reward_bounds[0, i], -sets.reward_bounds[1, i]
-        if 0 < kinds[i] <= _FEW_OUTCOMES:
-            sets.repeats[begin:end] += 1
-            sets.radii[i] = listed_radius(sets.repeats[begin:end], kinds[i], whole)
-        else:
-            sets.radii[i] = outcome_radius(sets.repeats[begin:end], whole if kinds[i] else budget)
-        if kinds[i]:
-            continue
-        below_top = least_expectation(count, high - mean, variance, budget)
-        above_bottom = least_expectation(count, mean - low, variance, budget)
-        sets.reward_bounds[0, i] = high - below_top
-        sets.reward_bounds[1, i] = -low - above_bottom
-
-
-@compiled()
-def _tighten(
-    sets: _Sets,
-    sign: int,
-    v_next: FloatArray,
-    ceilings: FloatArray,
-    tops: FloatArray,
-    wanted: BoolArray,
-    q: FloatArray,
-    first: int,
-    stop: int,
-) -> None:
-    """In each cell, `ceilings` bounds the next value, and `tops` that and the reward together."""
-    losses, weights = np.empty(len(v_next)), np.empty(len(v_next))
-    for i in range(first, stop):
-        cell = sets.cells[i]
-        if not wanted[cell]:
-            continue
-        ceiling, top = ceilings[cell], tops[cell]
-        begin, n = sets.starts[i], sets.starts[i + 1] - sets.starts[i]
-        for j in range(n):
-            weights[j] = sets.repeats[begin + j]
-            losses[j] = max(ceiling - v_next[sets.next_states[begin + j]], 0.0)
-        bound = abs(sign) * sets.reward_bounds[(1 - sign) // 2, i] + ceiling
-        bound -= least_mean(losses[:n], weights[:n], sets.radii[i])
-        if sign and sets.determined[i]:
-            for j in range(n):
-                worth = sign * sets.rewards[begin + j] + v_next[sets.next_states[begin + j]]
-                losses[j] = max(top - worth, 0.0)
-            bound = min(bound, top - least_mean(losses[:n], weights[:n], sets.radii[i]))
-        q[cell] = min(q[cell], bound)
+        places = keys.searchsorted(np.arange(len(layers) + 1) * self._size).tolist()
+        for i, part in enumerate(map(slice, places, places[1:])):
+            own = starts[part.start : part.stop + 1]
+            balls = KLBalls(own - own[0], weights[own[0] : own[-1]], radii[part])
+            yield _Sets(keys[part] - i * self._size, balls, determined[part], bounds[:, part])

@@ -22,6 +22,8 @@ from mg_envs.spec.reward_bounds import Range
 
 # About this many arrays [n, A, B] are alive while a posterior is fitted.
 _WORKING_ARRAYS = 20
+# Layers are kept for the second player's plan as long as they have at most this many cells in all.
+_CELLS_KEPT = 2**19
 
 
 class CellModel(LearningModel):
@@ -84,7 +86,8 @@ class CellModel(LearningModel):
             self._states.append(np.flatnonzero(needed[:-1]))
         cells = max(map(len, self._states)) * per_state
         check_memory("The estimates of one step", 8 * _WORKING_ARRAYS * cells)
-        self._layer: Layer | None = None
+        self._layers: dict[int, Layer] = {}
+        self._most_layers = _CELLS_KEPT // max(cells, 1)
         self._bulk, self._rare = None, RareActions(counts)
         if self.method == "posterior":
             self._bulk = fences(
@@ -95,10 +98,8 @@ class CellModel(LearningModel):
             self._going_on = with_an_exit(counts.at(0))
 
     def _regress(self, step: int, later: FloatArray | None, following: FloatArray) -> QEstimate:
-        entries, states = self.statistics.at(step), self.states_at(step)
-        if self._layer is None or self._layer.entries is not entries:
-            self._layer = Layer(entries, states, self.reward_spread, self._bulk)
-        layer, design = self._layer, self._layer.design
+        layer, states = self._layer(self.statistics.layer(step)), self.states_at(step)
+        entries, design = layer.entries, layer.design
         reached = (
             np.zeros(len(entries.cells))
             if later is None
@@ -117,6 +118,14 @@ class CellModel(LearningModel):
             noise += spread((self._bulk and fences(following)) or following)
             mean += self._rare.harm(states, layer.visits, variance, noise)
         return _CellEstimate(states, CellFit(mean, variance), layer.distrust)
+
+    def _layer(self, number: int) -> "Layer":
+        if number not in self._layers:
+            if len(self._layers) > self._most_layers:
+                self._layers.popitem()
+            entries, states = self.statistics.layers[number], self._states[number]
+            self._layers[number] = Layer(entries, states, self.reward_spread, self._bulk)
+        return self._layers[number]
 
     def _posterior(
         self, layer: "Layer", states: IntArray, reached: FloatArray, following: FloatArray

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
@@ -63,7 +62,7 @@ class CellDesign:
         """
         n, k = self.counts, max(len(self.cells), 1)
         centre = means.sum() / k
-        total = (np.sum((means - centre) ** 2) + spread) / k
+        total = (((means - centre) ** 2).sum() + spread) / k
         if len(self.cells) == 0 or total == 0:
             return CellFit(np.full(self.shape, centre), np.full(self.shape, total))
         noise = (scatter.sum() + tuning.NOISE_PRIOR_ROWS * total / 2) / (
@@ -77,9 +76,11 @@ class CellDesign:
         shared = self._effect_variances(deviations, weights)
         between = weights**2 @ (deviations**2 - errors) / (weights @ weights) + spread / k
         between = max(between - sum(shared), tuning.LEAST_CELL_SHARE * total)
-        priors = np.repeat(shared, [math.prod(shape) for shape in self._effect_shapes])
-        effects, doubts = _backfit(
-            self._groups, self._edges, deviations, 1 / (between + errors), priors
+        priors, precisions = np.array(shared).repeat(self._sizes), 1 / (between + errors)
+        totals, (effects, changes) = self._group_sums(precisions), np.zeros((2, len(priors)))
+        doubts = priors / (1 + priors * totals)
+        _backfit(
+            self._groups, self._edges, precisions, totals, doubts, changes, effects, deviations
         )
 
         mean, variance = self._add_up(centre, effects), self._add_up(between, doubts)
@@ -119,32 +120,35 @@ class CellDesign:
 
         def over_pairs(terms: FloatArray) -> list[float]:
             # A group's squared sum runs over its ordered pairs, and over each cell with itself.
-            sums = self._by_kind(_group_sums(self._groups, terms, self._edges[-1]))
-            state, row, column, pair = (float(part @ part - terms @ terms) for part in sums)
+            squares = np.add.reduceat(self._group_sums(terms) ** 2, self._edges[:-1])
+            state, row, column, pair = (squares - terms @ terms).tolist()
             return [state - row - column, row, column, pair]
 
         terms = weights * deviations
         products, pairs = over_pairs(terms), over_pairs(weights)
         # Most games have no effect of a pair of actions, so it must stand out from chance.
-        error = (terms @ terms) / (weights @ weights) * np.sqrt(2 * abs(pairs[-1]))
+        weight = float(weights @ weights)
+        error = float(terms @ terms) / weight * math.sqrt(2 * abs(pairs[-1]))
         products[-1] -= tuning.PAIR_ERRORS * error
-        rounding = 1e-9 * (weights @ weights)
         state, row, column, pair = (
-            max(total / count, 0.0) if count > rounding else 0.0
+            max(total / count, 0.0) if count > 1e-9 * weight else 0.0
             for total, count in zip(products, pairs, strict=True)
         )
         return [state, max(row - state, 0.0), max(column - state, 0.0), pair]
 
     def _add_up(self, level: float, effects: FloatArray) -> FloatArray:
         """Return `level` plus the effects of each cell's groups, `[n, A, B]`."""
-        parts = self._by_kind(effects)
-        state, row, column, pair = map(np.reshape, parts, self._effect_shapes)
-        total = (level + state + row) + column
-        total += pair
+        (n, n_max, n_min), (_, rows, columns, pairs, _) = self.shape, self._edges.tolist()
+        by_row = (level + effects[:rows, None]) + effects[rows:columns].reshape(n, n_max)
+        total = by_row[:, :, None] + effects[columns:pairs].reshape(n, 1, n_min)
+        total += effects[pairs:].reshape(n_max, n_min)
         return total
 
-    def _by_kind(self, effects: FloatArray) -> list[FloatArray]:
-        return [effects[begin:end] for begin, end in pairwise(self._edges.tolist())]
+    def _group_sums(self, terms: FloatArray) -> FloatArray:
+        """Return, for each effect, the sum of `terms` over the cells that share it."""
+        sums = np.zeros(self._edges[-1])
+        _add_by_group(self._groups, terms, sums)
+        return sums
 
     def fill(self, elsewhere: float, values: FloatArray) -> FloatArray:
         """Return a number for each cell with rows as a table `[n, A, B]`."""
@@ -152,15 +156,16 @@ class CellDesign:
         table.put(self.cells, values)
         return table
 
-    @property
-    def _effect_shapes(self) -> list[tuple[int, int, int]]:
+    @cached_property
+    def _sizes(self) -> IntArray:
+        """How many effects there are of states, rows, columns and pairs of actions."""
         n, n_max, n_min = self.shape
-        return [(n, 1, 1), (n, n_max, 1), (n, 1, n_min), (1, n_max, n_min)]
+        return np.array([n, n * n_max, n * n_min, n_max * n_min])
 
     @cached_property
     def _edges(self) -> IntArray:
         """Where the effects of each kind begin and end, in one vector of them all."""
-        return np.cumsum([0, *map(math.prod, self._effect_shapes)])
+        return np.concatenate([[0], self._sizes.cumsum()])
 
     @cached_property
     def _groups(self) -> IntArray:
@@ -171,37 +176,39 @@ class CellDesign:
 
 
 @compiled()
-def _group_sums(groups: IntArray, terms: FloatArray, size: int) -> FloatArray:
-    sums = np.zeros(size)
+def _add_by_group(groups: IntArray, terms: FloatArray, sums: FloatArray) -> None:
     for i in range(len(terms)):
-        for kind in range(len(groups)):
+        for kind in range(4):
             sums[groups[kind, i]] += terms[i]
-    return sums
 
 
-@compiled(error_model="numpy")
+@compiled()
 def _backfit(
     groups: IntArray,
     edges: IntArray,
-    residuals: FloatArray,
     precisions: FloatArray,
-    priors: FloatArray,
-) -> tuple[FloatArray, FloatArray]:
-    """Return the effects in a joint ridge regression, and their variances; update `residuals`."""
-    totals = _group_sums(groups, precisions, len(priors))
-    doubts = priors / (1 + priors * totals)
-    effects, changes = np.zeros(len(priors)), np.empty(len(priors))
-    for _ in range(_BACKFITTING_SWEEPS):
-        for kind in range(len(groups)):
-            members, begin, end = groups[kind], edges[kind], edges[kind + 1]
-            if priors[begin] == 0:
-                continue
-            changes[begin:end] = 0.0
-            for i in range(len(members)):
-                changes[members[i]] += precisions[i] * residuals[i]
-            for j in range(begin, end):
-                changes[j] = doubts[j] * (changes[j] + totals[j] * effects[j]) - effects[j]
-                effects[j] += changes[j]
-            for i in range(len(members)):
-                residuals[i] -= changes[members[i]]
-    return effects, doubts
+    totals: FloatArray,
+    doubts: FloatArray,
+    changes: FloatArray,
+    effects: FloatArray,
+    residuals: FloatArray,
+) -> None:
+    """Fit `effects` by a joint ridge regression, one kind at a time, and update `residuals`.
+
+    `totals` are each effect's sum of `precisions`, `doubts` its posterior variance, and `changes`
+    is scratch memory.
+    """
+    for turn in range(4 * _BACKFITTING_SWEEPS):
+        kind = turn & 3
+        own, cells = range(edges[kind], edges[kind + 1]), range(len(residuals))
+        if doubts[edges[kind]] == 0:
+            continue
+        for j in own:
+            changes[j] = 0.0
+        for i in cells:
+            changes[groups[kind, i]] += precisions[i] * residuals[i]
+        for j in own:
+            changes[j] = change = doubts[j] * (changes[j] + totals[j] * effects[j]) - effects[j]
+            effects[j] += change
+        for i in cells:
+            residuals[i] -= changes[groups[kind, i]]

@@ -17,8 +17,8 @@ _BYTES_PER_ENTRY = 216
 """Three times an entry's own size, since growing and sorting make copies."""
 
 _BITS_KEPT = 36
-_TYPES = [COLUMNS[name] for name in ("steps", "states", "max_actions", "min_actions")]
-_TYPES += [COLUMNS[name] for name in ("terminal", "next_states", "rewards")]
+_COLUMNS = ("steps", "states", "max_actions", "min_actions", "terminal", "next_states", "rewards")
+_MIXER, _FOLD, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(29), np.uint64(32)
 
 TOTALS = ("counts", "means", "scatter", "least", "most")
 """What is kept of an entry's rewards. The scatter Σ (r - mean)² is 0 only if all are the same."""
@@ -28,23 +28,21 @@ class Totals:
     """The hash table behind `Counts`: the `TOTALS` of each of the `entries` transitions."""
 
     def __init__(self) -> None:
-        # The entries lie in order of appearance, which keeps the common ones in the cache.
-        self._keys, self._totals = np.zeros((0, 2), np.int64), np.zeros((0, len(TOTALS)))
-        self.entries = 0
-        self._grow(2 * _BATCH)
+        self._allocate(2 * _BATCH)
 
     def add(self, *columns: ArrayLike | None) -> None:
         """Count rows of steps, states, max actions, min actions, terminal, next states, rewards."""
         arrays = [
-            frozen(np.ascontiguousarray(*pair).view()) for pair in zip(columns, _TYPES, strict=True)
+            frozen(np.ascontiguousarray(column, COLUMNS[name]).view())
+            for name, column in zip(_COLUMNS, columns, strict=True)
         ]
-        row = 0
+        row, scratch = 0, np.empty((_BATCH, 4), np.int64)
         while True:
             table = self._slots, self._keys, self._totals
-            row, self.entries = _add(*table, self.entries, row, *arrays)
+            row, self.entries = _add(*table, scratch, self.entries, row, *arrays)
             if row == len(arrays[0]):
                 return
-            self._grow(len(self._keys))
+            self._grow()
 
     def columns(self) -> dict[str, Any]:
         """Return the parts of the keys, each [n], and the "totals" [n, 5], in no set order."""
@@ -57,13 +55,18 @@ class Totals:
         cells, outcomes, totals = merged(cells, outcomes, self._totals[: self.entries])
         return _unpacked(cells, outcomes) | dict(zip(TOTALS, totals, strict=True))
 
-    def _grow(self, extra: int) -> None:
-        room = len(self._keys) + extra
+    def _allocate(self, room: int) -> None:
         check_memory("Counting the distinct transitions", _BYTES_PER_ENTRY * room, "Use less data.")
-        self._keys = np.pad(self._keys, ((0, extra), (0, 0)))
-        self._totals = np.pad(self._totals, ((0, extra), (0, 0)))
-        self._slots = np.full(_SLOTS_PER_ENTRY * room, -1, np.int32)
-        _index(self._slots, self._keys, self.entries)
+        # The entries lie in order of appearance, which keeps the common ones in the cache.
+        self._keys, self._totals = np.zeros((room, 2), np.int64), np.zeros((room, len(TOTALS)))
+        self._slots, self.entries = np.full(_SLOTS_PER_ENTRY * room, -1, np.int32), 0
+
+    def _grow(self) -> None:
+        """Double the room. Adding the old keys in order gives each the same place as before."""
+        old = self.columns()
+        self._allocate(2 * len(self._keys))
+        self.add(*(old[name] for name in _COLUMNS[:-1]), np.zeros(len(old["totals"])))
+        self._totals[: self.entries] = old["totals"]
 
 
 def merged(
@@ -74,9 +77,12 @@ def merged(
     Means are rounded to 2⁻³⁶ of their standard deviation, and scatters to 36 bits. The last bits
     depend on the order of the rows, and would decide between tied strategies.
     """
-    order = np.lexsort((minor, major))
+    width = int(minor.max(initial=0)) + 1
+    fits = (int(major.max(initial=0)) + 1) * width < 2**63  # One key sorts several times faster.
+    order = (major * width + minor).argsort() if fits else np.lexsort((minor, major))
     major, minor, totals = major[order], minor[order], totals.take(order, axis=0).T.copy()
-    is_new = (np.diff(major, prepend=-1) != 0) | (np.diff(minor, prepend=-1) != 0)
+    is_new = np.ones(len(major), np.bool_)
+    is_new[1:] = (major[1:] != major[:-1]) | (minor[1:] != minor[:-1])
     if not is_new.all():
         begins, owners = np.flatnonzero(is_new), np.cumsum(is_new) - 1
         (counts, means, scatter, least, most), major, minor = totals, major[begins], minor[begins]
@@ -105,35 +111,12 @@ def _unpacked(cells: IntArray, outcomes: IntArray) -> dict[str, Any]:
     }
 
 
-@compiled(inline="always")
-def _home(slots: IntArray, cell: int, outcome: int) -> np.uint64:
-    """Return the slot where the search for a transition starts."""
-    mixer = np.uint64(0x9E3779B97F4A7C15)
-    mixed = np.uint64(cell) * mixer
-    mixed = ((mixed ^ mixed >> np.uint64(29)) + np.uint64(outcome)) * mixer
-    return mixed >> np.uint64(32) & np.uint64(len(slots) - 1)
-
-
-@compiled(inline="always")
-def _slot(slots: IntArray, keys: IntArray, cell: int, outcome: int) -> np.uint64:
-    """Return the slot that holds a transition's entry, or the free one (-1) where it belongs."""
-    slot, last = _home(slots, cell, outcome), np.uint64(len(slots) - 1)
-    while slots[slot] >= 0 and (keys[slots[slot], 0] != cell or keys[slots[slot], 1] != outcome):
-        slot = (slot + np.uint64(1)) & last
-    return slot
-
-
-@compiled()
-def _index(slots: IntArray, keys: IntArray, entries: int) -> None:
-    for entry in range(entries):
-        slots[_slot(slots, keys, keys[entry, 0], keys[entry, 1])] = entry
-
-
 @compiled(error_model="numpy")
 def _add(
     slots: IntArray,
     keys: IntArray,
     totals: FloatArray,
+    scratch: IntArray,
     entries: int,
     begin: int,
     steps: IntArray,
@@ -144,40 +127,45 @@ def _add(
     next_states: IntArray,
     rewards: FloatArray,
 ) -> tuple[int, int]:
-    """Add rows from `begin` until there is no room. Return the next row and the entries."""
-    cells, outcomes = np.empty(_BATCH, np.int64), np.empty(_BATCH, np.int64)
-    found = np.empty(_BATCH, np.int64)
-    for start in range(begin, len(rewards), _BATCH):
-        size = min(_BATCH, len(rewards) - start)
-        if entries + size > len(keys):
-            return start, entries
-        # Short loops without branches let the processor wait for many reads of memory at once.
-        for i in range(size):
-            row = start + i
-            cells[i] = states[row] * 2**32 + max_actions[row] * 2**16 + min_actions[row]
-            outcomes[i] = steps[row] * 2**33 + terminal[row] * 2**32 + next_states[row]
-        for i in range(size):
-            found[i] = slots[_home(slots, cells[i], outcomes[i])]
-        for i in range(size):
-            same = (keys[found[i], 0] == cells[i]) & (keys[found[i], 1] == outcomes[i])
-            found[i] = (found[i] + 1) * same - 1
-        for i in range(size):
-            if found[i] < 0:
-                slot = _slot(slots, keys, cells[i], outcomes[i])
-                if slots[slot] < 0:
-                    slots[slot], keys[entries, 0], keys[entries, 1] = entries, cells[i], outcomes[i]
-                    totals[entries, 3] = totals[entries, 4] = rewards[start + i]
+    """Add rows from `begin` until there is no room. Return the next row and the entries.
+
+    Each of `slots` holds the number of an entry, or -1. Collisions go to the next free slot.
+    Unsigned indices spare Numba a test for negative ones.
+    """
+    last = len(slots) - 1
+    while (begin < len(rewards)) & (entries + _BATCH <= len(keys)):
+        batch = range(min(_BATCH, len(rewards) - begin))
+        # A loop without branches lets the processor wait for many reads of memory at once.
+        for i in batch:
+            row = np.uint64(begin + i)
+            scratch[i, 0] = cell = states[row] * 2**32 + max_actions[row] * 2**16 + min_actions[row]
+            scratch[i, 1] = outcome = steps[row] * 2**33 + terminal[row] * 2**32 + next_states[row]
+            mixed = np.uint64(cell) * _MIXER
+            slot = (
+                np.int64(((mixed ^ mixed >> _FOLD) + np.uint64(outcome)) * _MIXER >> _HALF) & last
+            )
+            scratch[i, 2], scratch[i, 3] = slot, slots[slot]
+        for i in batch:
+            cell, outcome, slot, entry = scratch[i, 0], scratch[i, 1], scratch[i, 2], scratch[i, 3]
+            reward = rewards[np.uint64(begin + i)]
+            while (entry < 0) | (keys[entry, 0] != cell) | (keys[entry, 1] != outcome):
+                # A slot that was free is read again, since an earlier row may have filled it.
+                slot = (slot + (entry >= 0)) & last
+                entry = slots[slot]
+                if entry < 0:
+                    slots[slot] = entry = entries
+                    keys[entry, 0], keys[entry, 1] = cell, outcome
+                    totals[entry, 3] = totals[entry, 4] = reward
                     entries += 1
-                found[i] = slots[slot]
-        for i in range(size):
-            # Welford's update: Σ r² would lose a small scatter to cancellation.
-            entry = np.uint64(found[i])
-            earlier, surprise = totals[entry, 0], rewards[start + i] - totals[entry, 1]
+            # Welford's update is used, because Σ r² would lose a small scatter to cancellation.
+            own = np.uint64(entry)
+            earlier, surprise = totals[own, 0], reward - totals[own, 1]
             move = surprise / (earlier + 1)
-            totals[entry, 0] += 1.0
-            totals[entry, 1] += move
-            totals[entry, 2] += earlier * move * surprise
+            totals[own, 0] = earlier + 1
+            totals[own, 1] += move
+            totals[own, 2] += earlier * move * surprise
             if surprise != 0:
-                totals[entry, 3] = min(totals[entry, 3], rewards[start + i])
-                totals[entry, 4] = max(totals[entry, 4], rewards[start + i])
-    return len(rewards), entries
+                totals[own, 3] = min(totals[own, 3], reward)
+                totals[own, 4] = max(totals[own, 4], reward)
+        begin = min(begin + _BATCH, len(rewards))
+    return begin, entries

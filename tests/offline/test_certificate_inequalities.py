@@ -5,7 +5,7 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import rel_entr
 
-from mg_agents.confidence.cell_sets import least_expectation, least_mean, outcome_radius
+from mg_agents.confidence.cell_sets import KLBalls, least_expectations, outcome_radii
 from mg_agents.confidence.ellipsoids import (
     bernstein_axes,
     hoeffding_axes,
@@ -30,7 +30,8 @@ def test_least_mean_matches_the_primal_problem(seed):
         constraints=[{"type": "ineq", "fun": limit} for limit in limits],
         tol=1e-12,
     )
-    bound = least_mean(losses, 7 * q, radius)
+    ball = KLBalls(np.array([0, 4]), 7 * q, np.array([radius]))
+    (bound,) = -ball.upper(-losses, np.zeros(1), np.array([0]))
     assert bound <= primal.fun + 1e-7
     assert q @ losses - bound == pytest.approx(q @ losses - primal.fun, rel=2e-3)
 
@@ -45,7 +46,10 @@ def test_the_radius_is_that_of_a_restaurant_process_played_out_draw_by_draw():
     repeats = np.unique(draws, return_counts=True)[1] - 1.0
     best = max(map(log_wealth, 4.0 ** np.arange(-2, 10))) - np.log(24)
     likelihood = -rel_entr(repeats, repeats.sum()).sum()
-    assert outcome_radius(repeats, 3.0) == pytest.approx((3 - best - likelihood) / repeats.sum())
+    # Two other cells come first: one in which nothing repeats, and one with a single outcome.
+    radii = outcome_radii(np.array([0, 2, 3, 3 + len(repeats)]), np.append([0, 0, 9], repeats), 3.0)
+    expected = [np.inf, (3 + np.log(2)) / 9, (3 - best - likelihood) / repeats.sum()]
+    assert radii == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("law", [[0.98, 0.02], [0.5, 0.3, 0.15, 0.05], np.full(30, 1 / 30)])
@@ -53,12 +57,10 @@ def test_the_true_law_is_seldom_rejected_at_any_sample_size(law):
     law, rng, rejected = np.array(law), np.random.default_rng(1), []
     for _ in range(150):
         history = rng.multinomial(1, law, 120).cumsum(axis=0)[2::3]
-        excess = -np.inf
-        for counts in history[history.max(axis=1) > 1]:
-            repeats = counts[counts > 0] - 1.0
-            divergence = rel_entr(repeats / repeats.sum(), law[counts > 0]).sum()
-            excess = max(excess, divergence - outcome_radius(repeats, BUDGET))
-        rejected.append(excess > 0)
+        history = history[history.max(axis=1) > 1]
+        repeats, starts = (history - 1.0).clip(0), np.append(0, (history > 0).sum(axis=1).cumsum())
+        divergences = rel_entr(repeats / repeats.sum(axis=1, keepdims=True), law).sum(axis=1)
+        rejected.append((divergences > outcome_radii(starts, repeats[history > 0], BUDGET)).any())
     assert np.mean(rejected) <= DELTA
     assert np.mean(rejected) > 0.1 or len(law) > 2
 
@@ -70,15 +72,12 @@ def test_the_expectation_is_seldom_below_its_bound_at_any_sample_size(law):
     for samples in rng.choice(points, (150, 200), p=law):
         means = samples.cumsum() / n
         variances = ((samples**2).cumsum() / n - means**2).clip(0)
-        bounds = [
-            least_expectation(*moments, BUDGET) for moments in zip(n, means, variances, strict=True)
-        ]
-        failures += max(bounds) > points @ law
+        failures += least_expectations(n, means, variances, BUDGET).max() > points @ law
     assert failures / 150 <= DELTA / 2
 
 
 def test_the_bound_on_an_expectation_tightens_as_the_variance_falls():
-    widths = [0.5 - least_expectation(1e4, 0.5, variance, 5.0) for variance in (0.25, 0.0025, 0.0)]
+    widths = 0.5 - least_expectations(1e4, np.full(3, 0.5), np.array([0.25, 0.0025, 0.0]), 5.0)
     assert widths[0] == pytest.approx(np.sqrt(2 * 0.25 * (5 + np.log(200)) / 1e4), rel=0.02)
     assert widths[0] > 8 * widths[1] > 30 * widths[2] > 0
 

@@ -10,7 +10,7 @@ import pytest
 from scipy.special import rel_entr, xlogy
 
 from mg_agents import certify
-from mg_agents.confidence.cell_sets import least_expectation, outcome_radius
+from mg_agents.confidence.cell_sets import least_expectations, outcome_radii
 from mg_envs import Dataset, Knowledge, PolicyPair, TabularPolicy
 
 
@@ -45,7 +45,7 @@ def test_the_wealth_behind_the_radius_has_expectation_at_most_one(law):
             repeats = counts[counts > 0] - 1.0
             if total := repeats.sum():
                 excess = rel_entr(repeats / total, law[counts > 0]).sum()
-                excess -= outcome_radius(repeats, 0.0)
+                excess -= outcome_radii(np.array([0, len(repeats)]), repeats, 0.0)[0]
                 expectation += np.exp(xlogy(counts, law).sum() + total * excess)
         assert 0.2 < expectation <= 1
 
@@ -66,7 +66,7 @@ def test_the_two_bounds_on_a_reward_share_one_budget_under_optional_stopping(poi
     def false(counts):
         n, mean = counts.sum(), points @ counts / counts.sum()
         variance = counts @ (points - mean) ** 2 / n
-        low, room = (least_expectation(n, m, variance, -np.log(delta)) for m in (mean, 1 - mean))
+        low, room = least_expectations(n, np.array([mean, 1 - mean]), variance, -np.log(delta))
         return not low <= truth <= 1 - room
 
     assert 0 < chance_of_ever(law, 150 if len(law) == 2 else 40, false) <= delta

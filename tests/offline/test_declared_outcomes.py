@@ -7,7 +7,7 @@ from scipy.special import rel_entr, xlogy
 import mg_agents
 import mg_envs
 from mg_agents.cli import main
-from mg_agents.confidence.cell_sets import listed_radius
+from mg_agents.confidence.cell_sets import listed_radii
 from mg_envs import PossibleOutcomes, possible_outcomes
 
 
@@ -28,7 +28,9 @@ def test_the_wealth_behind_the_radius_has_expectation_one(law):
     law, expectation = np.array(law), 0.0
     for sample in itertools.product(range(len(law)), repeat=5):
         counts = np.bincount(sample, minlength=len(law)) * 1.0
-        excess = rel_entr(counts / 5, law).sum() - listed_radius(counts[counts > 0], len(law), 0.0)
+        seen = counts[counts > 0]
+        (radius,) = listed_radii(np.array([0, len(seen)]), seen, np.array([len(law)]), 0.0)
+        excess = rel_entr(counts / 5, law).sum() - radius
         expectation += np.exp(xlogy(counts, law).sum() + 5 * excess)
     assert expectation == pytest.approx(1)
 

@@ -1,6 +1,7 @@
 """The strategy that secures the most, on average, over several equally likely matrix games."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mg_agents import tuning
 from mg_envs._support.arrays import BoolArray, FloatArray, IntArray
@@ -53,32 +54,51 @@ def hedge(
     return np.where(as_good, plain, values), np.where(as_good[:, None], uniform, strategies)
 
 
-@compiled(fastmath={"reassoc"})
 def _best_replies(
     draws: FloatArray, min_mask: BoolArray, games: IntArray, strategies: FloatArray
 ) -> FloatArray:
     """Return each action's mean payoff `[k, A]` when every draw is met by its own best reply."""
     n, rows, columns, m = draws.shape
-    # One long row for each action, and unsigned indices, let the inner loops vectorise.
-    entries, replies = draws.reshape(n, rows, columns * m), np.zeros((len(games), rows))
-    payoff, least, reply = np.empty(columns * m), np.empty(m), np.zeros(m, np.uint64)
-    for i, game in enumerate(games):
-        payoff[:], least[:] = 0.0, np.inf
+    entries, totals = draws.reshape(n, rows, columns * m), np.empty((len(games), rows))
+    scratch = np.empty(columns * m), np.empty(m), np.zeros(m, np.uint64)
+    _sum_replies(entries, min_mask, games, strategies, *scratch, totals)
+    return totals / m
+
+
+@compiled()
+def _sum_replies(
+    entries: FloatArray,
+    min_mask: BoolArray,
+    games: IntArray,
+    strategies: FloatArray,
+    payoffs: FloatArray,
+    least: FloatArray,
+    replies: NDArray[np.uint64],
+    totals: FloatArray,
+) -> None:
+    """Fill `totals`. One long row for each action and unsigned indices let the loops vectorise."""
+    _, rows, length = entries.shape
+    m = len(replies)
+    for i in range(len(games)):
+        game = games[i]
+        for j in range(length):
+            payoffs[j] = 0.0
         for a in range(rows):
             share = strategies[i, a]
             if share > 0:
-                for j in range(columns * m):
-                    payoff[j] += share * entries[game, a, j]
-        for b in range(columns):
+                for j in range(length):
+                    payoffs[j] += share * entries[game, a, j]
+        for j in range(m):
+            least[j] = np.inf
+        for b in range(min_mask.shape[1]):
             if min_mask[game, b]:
                 for j in range(m):
                     place = np.uint64(b * m + j)
-                    paid = payoff[place]
-                    reply[j] = place if paid < least[j] else reply[j]
+                    paid, reply = payoffs[place], replies[j]
+                    replies[j] = place if paid < least[j] else reply
                     least[j] = min(least[j], paid)
         for a in range(rows):
             total = 0.0
             for j in range(m):
-                total += entries[game, a, reply[j]]
-            replies[i, a] = total / m
-    return replies
+                total += entries[game, a, replies[j]]
+            totals[i, a] = total
