@@ -3,6 +3,7 @@
 import numpy as np
 
 from mg_envs._support.arrays import FloatArray, IntArray
+from mg_envs._support.limits import check_memory
 from mg_envs.models.game import Game, GameLike, as_game
 from mg_envs.spec.possible import PossibleOutcomes
 
@@ -17,7 +18,9 @@ def possible_outcomes(game: GameLike) -> PossibleOutcomes:
     if game.points is not None:
         raise ValueError("Outcomes are declared by state, and this game's are continuous.")
     layers = 1 if game.stationary else game.spaces.stages
-    steps = (_outcomes(game, step) for step in range(layers))
+    steps = [_outcomes(game, 0)]
+    check_memory("The list of outcomes", 56 * layers * len(steps[0][0]))
+    steps += (_outcomes(game, step) for step in range(1, layers))
     cells, next_states, paid = map(np.concatenate, zip(*steps, strict=True))
     entries = cells, next_states, paid - game.reward_noise, paid + game.reward_noise
     return PossibleOutcomes.listing(game.spaces, layers, entries)

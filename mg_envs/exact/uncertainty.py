@@ -120,6 +120,10 @@ def _least_cost(
     tied = margins * (reply > np.sqrt(_TIE))[:, None, :]
     equations = np.concatenate([tied, np.ones_like(tied[:, :, :1])], axis=2) * usable[:, :, None]
     free = np.flatnonzero(np.linalg.matrix_rank(equations, np.sqrt(_TIE)) < usable.sum(axis=1))
+    # Without the need to be optimal, this is a matrix game. Its solution often is optimal anyway.
+    relaxed = solve_matrix_game(-costs[free], usable[free], columns[free])
+    optimal = np.einsum("na,nab->nb", relaxed.max_strategy, margins[free]).min(axis=1) > -1e-15
+    least[free[optimal]], free = -relaxed.value[optimal], free[~optimal]
     for begin in range(0, len(free), _PROGRAMS_AT_ONCE):
         games = free[begin : begin + _PROGRAMS_AT_ONCE]
         least[games] = _programs(margins[games], costs[games], usable[games], own[games])

@@ -13,12 +13,6 @@ PAYOFFS = {
 EQUILIBRIUM_CELLS = ((1, 1), (2, 2))
 """The proposition's dataset: it covers both equilibria, and both cells pay 0 in both games."""
 
-UNILATERAL_CELLS = {
-    1: ((0, 1), (1, 1), (1, 0), (1, 2), (2, 1)),
-    2: ((0, 2), (1, 2), (2, 2), (2, 0), (2, 1)),
-}
-"""Each equilibrium's row and column. The first is equation 4.4."""
-
 
 def coverage_pair(which: int = 1, reward_noise: float = 0.0) -> TabularGame:
     """Game 1 or 2 of Proposition 4.2: covering the equilibrium alone is not enough to learn it."""

@@ -15,9 +15,12 @@ def endless_cells(transitions: sparse.csr_array, states: IntArray) -> BoolArray:
     """
     arrivals, endless = sparse.csr_array(transitions.T), np.ones(len(states), np.bool_)
     ways_to_stay = np.bincount(states, minlength=transitions.shape[1])
-    exits = np.flatnonzero(ways_to_stay == 0)
+    exits, n_arrivals = np.flatnonzero(ways_to_stay == 0), np.diff(arrivals.indptr)
     while len(exits):
-        cells = np.unique(arrivals[exits].indices)
+        # This is `arrivals[exits].indices`, which takes several times as long in a long chain.
+        ends, sizes = arrivals.indptr[exits + 1], n_arrivals[exits]
+        entries = np.arange(sizes.sum()) + (ends - sizes.cumsum()).repeat(sizes)
+        cells = np.unique(arrivals.indices[entries])
         cells = cells[endless[cells]]
         endless[cells] = False
         touched, lost = np.unique(states[cells], return_counts=True)

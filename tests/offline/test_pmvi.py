@@ -17,7 +17,6 @@ from mg_envs import (
     predetermined,
     uniform_policies,
 )
-from mg_envs.games.coverage_pair import UNILATERAL_CELLS
 
 
 def assert_matches(agent, reference, start):
@@ -112,7 +111,8 @@ def test_covering_the_equilibrium_alone_fails_in_one_of_the_two_games(beta):
 @pytest.mark.parametrize("which", [1, 2])
 def test_the_coverage_of_equation_4_4_recovers_the_equilibrium(which, beta):
     game = make_game("CoveragePair-v0", which=which)
-    data = collect(game, 500, policies=predetermined(game, UNILATERAL_CELLS[which]), seed=0)
+    row_and_column = [cell for cell in np.ndindex(3, 3) if which in cell]
+    data = collect(game, 500, policies=predetermined(game, row_and_column), seed=0)
     policies = PMVI(game, beta).fit(data).policies
     assert duality_gap(game, policies) < 1e-9
     np.testing.assert_allclose(policies.max.table[0, 0], np.eye(3)[which], atol=1e-9)
