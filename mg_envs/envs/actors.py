@@ -149,11 +149,6 @@ def actors(given: Opponent, simulator: Simulator, player: Player) -> Pool[Actor]
     return Pool.of(given).map(lambda member: _actor(member, simulator, player))
 
 
-def drawn(pool: Pool[Actor], rng: np.random.Generator) -> Actor:
-    """Return the member who plays an episode."""
-    return pool.members[sample(pool.weights, rng.random()) if len(pool) > 1 else 0]
-
-
 def is_function(given: object) -> bool:
     """Return whether a side is given as a function of the observation, which no table can hold."""
     return callable(given) and not hasattr(given, "probabilities")

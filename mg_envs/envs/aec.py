@@ -5,8 +5,8 @@ from typing import Any
 from pettingzoo import AECEnv
 from pettingzoo.utils.conversions import parallel_to_aec, parallel_to_aec_wrapper
 
-from mg_envs.envs.episode import NOT_RUNNING
 from mg_envs.envs.parallel import MAX, MIN, GameEnv, make
+from mg_envs.foreign.simulator import NOT_RUNNING
 from mg_envs.spec.observations import Observation
 
 

@@ -1,4 +1,4 @@
-"""Many running episodes of one game, stepped in compiled code."""
+"""Many running episodes of one game, stepped together in compiled code."""
 
 from typing import Any
 
@@ -18,9 +18,10 @@ _kernel = compiled(error_model="numpy")
 
 
 class Episodes:
-    """What `Episode` holds, as arrays [n] with one entry for each copy.
+    """The vector form of `Episode`, whose attributes are arrays with one entry for each copy.
 
-    `terminated` and `truncated` are fresh after each step, and mark the copies that it ended.
+    `terminated` and `truncated` are new arrays after each step. They mark the copies whose episode
+    ended at that step. `members` holds which member of a pool of opponents each copy faces.
     """
 
     def __init__(self, game: Game, n: int, limit: int) -> None:
@@ -44,7 +45,7 @@ class Episodes:
         self.begun, self.randomness = self.begun + len(copies), rng
 
     def random_state(self) -> object:
-        """Return what determines all later draws."""
+        """Return the state of the generator, which determines all later draws."""
         return self.randomness and self.randomness.bit_generator.state
 
     def advance(
@@ -57,45 +58,33 @@ class Episodes:
         """Step every copy that is not over, and return the max player's rewards [n].
 
         An entry of `actions` [2, n] that is negative or illegal is overwritten by a draw from that
-        player's cumulative probabilities [H or 1, S, actions]. A row is negative throughout or
-        nowhere. Probabilities with a further first axis are a pool's, which `members` indexes.
+        player's cumulative probabilities, [H or 1, S, actions]. A pool's have a further first axis
+        for its members. Each row of `actions` must be negative either everywhere or nowhere.
         """
         game, n = self.game, len(self.over)
-        steps, states, over = self.steps, self.states, self.over
-        draws, rewards = rng.random((2 if game.reward_noise else 1, n)), np.empty(n)
+        now = steps, states, over = self.steps, self.states, self.over
+        draws = rng.random((2 if game.reward_noise else 1, n))
         for k, mask, play in ((0, game.max_mask, max_play), (1, game.min_mask, min_play)):
             if self.masked or (actions[k, 0] < 0 and play is not self._uniform[k]):
                 member = play.size // len(play) if play.ndim == 4 else 0
-                layer, table = mask.size if play.shape[-3] > 1 else 0, play.ravel()
-                _complete(
-                    actions[k],
-                    mask,
-                    table,
-                    member,
-                    layer,
-                    self.members,
-                    steps,
-                    states,
-                    over,
-                    draws[0],
-                )
+                layer = mask.size if play.shape[-3] > 1 else 0
+                _complete(actions, k, mask, play.ravel(), member, layer, self.members, *now, draws)
             elif actions[k, 0] < 0:
-                _choose_evenly(actions[k], mask.shape[1], draws[0])
-        reached = np.empty(n, np.int64)
-        a, b = actions
-        _move(game.dynamics, steps, states, a, b, over, draws[0], draws[-1], reached, rewards)
+                _choose_evenly(actions, k, mask.shape[1], draws)
+        before = (steps.copy(), states, over.copy()) if self.buffers else now
+        results = reached, rewards = np.empty(n, np.int64), np.empty(n)
+        self.terminated, self.truncated = ends = np.empty(n, np.bool_), np.empty(n, np.bool_)
+        _move(game.dynamics, game.horizon or -1, self.limit, *now, actions, draws, *results, *ends)
+        self.previous, self.states = states, reached
         if self.buffers:
-            rows, now = np.empty(n, ROW), (self.numbers, steps, states, actions, over)
-            written = _write(*now, rewards, reached, game.terminal, rows)
+            rows = np.empty(n, ROW)
+            written = _write(self.numbers, *before, actions, *results, game.terminal, rows)
             for buffer in self.buffers:
                 buffer.extend(rows[:written].view(np.uint8).data)
-        self.previous, self.states = states, reached
-        self.terminated, self.truncated = ends = np.empty(n, np.bool_), np.empty(n, np.bool_)
-        _tick(game.terminal, game.horizon or -1, self.limit, reached, steps, over, *ends)
         return rewards
 
     def observations(self) -> Observation:
-        """Return `observer.batch(steps, states)`, with the steps written by compiled code."""
+        """Return what `observer.batch(steps, states)` does, in a fraction of the time."""
         observer = self.game.observer
         observations = observer.table.take(self.states, axis=0)
         if observer.horizon:
@@ -103,8 +92,8 @@ class Episodes:
         return observations
 
 
-# Short loops keep their arrays in registers, and together are quicker than one long loop. The
-# kernels index with unsigned numbers, which spares a test for negative ones at each access.
+# Several short loops are faster than one long one, since each keeps its arrays in registers. The
+# kernels index with unsigned numbers, so that Numba omits its test for a negative index.
 
 
 @_kernel
@@ -127,7 +116,8 @@ def _restart(
 
 @_kernel
 def _complete(
-    actions: IntArray,
+    pairs: IntArray,
+    player: int,
     mask: BoolArray,
     play: FloatArray,
     member_size: int,
@@ -136,11 +126,14 @@ def _complete(
     steps: IntArray,
     states: IntArray,
     over: BoolArray,
-    draws: FloatArray,
+    all_draws: FloatArray,
 ) -> None:
-    """Leave in `draws` where each fell within its action's share, which is uniform again."""
-    play = borrowed(play)
-    n_actions = mask.shape[1]
+    """Draw each action of `player` that is missing or illegal.
+
+    A draw that was used is replaced by its relative position within the chosen action's interval.
+    That is again uniform, and is independent of the action, so one draw serves the whole step.
+    """
+    play, actions, draws, n_actions = borrowed(play), pairs[player], all_draws[0], mask.shape[1]
     for i in range(len(actions)):
         if actions[i] < 0 or not mask[np.uint64(states[i]), np.uint64(actions[i])]:
             begin = (0 if over[i] else steps[i]) * layer_size + states[i] * n_actions
@@ -152,53 +145,43 @@ def _complete(
 
 
 @_kernel
-def _choose_evenly(actions: IntArray, n_actions: int, draws: FloatArray) -> None:
-    """Do what `_complete` does for the default opponent in a game without masks, with no table."""
-    for i in range(len(actions)):
+def _choose_evenly(pairs: IntArray, player: int, n_actions: int, draws: FloatArray) -> None:
+    """Do what `_complete` does, without a table, for a uniform opponent in a game without masks."""
+    for i in range(pairs.shape[1]):
         # A draw is below 1 by at least 2**-53, so the product never rounds up to `n_actions`.
-        scaled = draws[i] * n_actions
-        actions[i] = np.int32(scaled)
-        draws[i] = scaled - actions[i]
+        scaled = draws[0, i] * n_actions
+        pairs[player, i] = action = np.int32(scaled)
+        draws[0, i] = scaled - action
 
 
 @_kernel
 def _move(
     dynamics: Dynamics,
+    horizon: int,
+    limit: int,
     steps: IntArray,
     states: IntArray,
-    a: IntArray,
-    b: IntArray,
     over: BoolArray,
+    pairs: IntArray,
     draws: FloatArray,
-    noise_draws: FloatArray,
     reached: IntArray,
     rewards: FloatArray,
+    terminated: BoolArray,
+    truncated: BoolArray,
 ) -> None:
-    dynamics = borrowed_dynamics(dynamics)
+    """Fill the last four arrays with the result of a step, and update `steps` and `over`."""
+    dynamics, a, b, noise_draws = borrowed_dynamics(dynamics), pairs[0], pairs[1], draws[-1]
     for i in range(len(states)):
         if over[i]:
             reached[i], rewards[i] = states[i], 0.0
         else:
             reached[i], rewards[i] = transition(
-                dynamics, steps[i], states[i], a[i], b[i], draws[i], noise_draws[i]
+                dynamics, steps[i], states[i], a[i], b[i], draws[0, i], noise_draws[i]
             )
-
-
-@_kernel
-def _tick(
-    terminal: BoolArray,
-    horizon: int,
-    limit: int,
-    reached: IntArray,
-    steps: IntArray,
-    over: BoolArray,
-    terminated: BoolArray,
-    truncated: BoolArray,
-) -> None:
     for i in range(len(steps)):
         moved = not over[i]
         step = steps[i] + moved
-        ended, cut = terminal[np.uint64(reached[i])] | (step == horizon), step == limit
+        ended, cut = dynamics.terminal[np.uint64(reached[i])] | (step == horizon), step == limit
         steps[i], terminated[i], truncated[i] = step, moved & ended, moved & cut
         over[i] |= ended | cut
 
@@ -208,14 +191,14 @@ def _write(
     numbers: IntArray,
     steps: IntArray,
     states: IntArray,
-    actions: IntArray,
     over: BoolArray,
-    rewards: FloatArray,
+    actions: IntArray,
     reached: IntArray,
+    rewards: FloatArray,
     terminal: BoolArray,
     rows: NDArray[Any],
 ) -> int:
-    """Put the transitions of the copies that are not over first in `rows`, and count them."""
+    """Write a row for each copy that was not over to the front of `rows`, and return how many."""
     written = 0
     for i in range(len(states)):
         row = rows[np.uint64(written)]

@@ -19,8 +19,6 @@ from mg_envs.models.dynamics import Dynamics, cumulated, transition
 from mg_envs.models.game import Game
 from mg_envs.policies.sampling import Randomness
 
-NOT_RUNNING = "No episode is running. Call `reset` first."
-
 _NO_LIMIT = 2**63 - 1
 _set_move = Struct("6d").pack_into
 

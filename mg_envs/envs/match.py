@@ -1,7 +1,8 @@
 """A match between any two players, in any two-player environment."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from mg_envs._support.checks import behind, frozen, whole_number
 from mg_envs._support.limits import MAX_HORIZON, check_memory
 from mg_envs._support.progress import progress
 from mg_envs._support.storage import PathLike
-from mg_envs.envs.actors import actors, drawn
+from mg_envs.envs.actors import actors
 from mg_envs.envs.film import Film
 from mg_envs.envs.parallel import GameEnv
 from mg_envs.envs.simulated import Source, made
@@ -20,7 +21,8 @@ from mg_envs.envs.single_agent import Opponent
 from mg_envs.foreign.simulator import Simulator, TwoPlayerEnv
 from mg_envs.games.continuous_pursuit import ContinuousPursuit
 from mg_envs.models.game import Game, GameLike
-from mg_envs.policies import PolicyPair
+from mg_envs.policies import Player, PolicyPair
+from mg_envs.policies.sampling import sample
 from mg_envs.spec.players import PLAYERS
 from mg_envs.spec.time import Time
 
@@ -90,27 +92,19 @@ def play(
     simulator, own = Simulator(env, score=score, max_agent=max_agent), discount_of(env)
     discount = own if discount is None else Time(discount=discount).discount
     limit = MAX_HORIZON if max_steps is None else whole_number("max_steps", max_steps)
-    pools = [
-        actors(side, simulator, p)
-        for p, side in zip(PLAYERS, sides(policies, simulator), strict=True)
-    ]
+    pairs = moves(simulator, policies, rng)
     film = None if frames is None else Film(env, frames)
     filmed = 0 if film is None else min(whole_number("filmed", filmed), episodes)
     returns, truncated = np.zeros(episodes), 0
     for episode in progress(range(episodes), "Playing", unit=" episodes"):
         simulator.reset(None if episode else int(rng.integers(2**31)))
-        pair = [drawn(pool, rng) for pool in pools]
         total, weight = 0.0, 1.0
         while True:
             if film and episode < filmed:
                 film.shoot()
             if simulator.over or simulator.steps == limit:
                 break
-            a, b = (
-                actor.act(simulator, player, rng) if simulator.acts(player) else 0
-                for player, actor in zip(PLAYERS, pair, strict=True)
-            )
-            total, weight = total + weight * simulator.step(a, b), weight * discount
+            total, weight = total + weight * simulator.step(*next(pairs)), weight * discount
         if not simulator.over and max_steps is None:
             raise simulator.fault("play has not ended. To cut episodes off, pass max_steps=")
         returns[episode], truncated = total, truncated + (not simulator.terminated)
@@ -158,6 +152,21 @@ def discount_of(env: TwoPlayerEnv) -> float:
     game = behind(env, "game")
     game = game if isinstance(game, Game) else env.unwrapped
     return game.discount if isinstance(game, Game | ContinuousPursuit) else 1.0
+
+
+def moves(simulator: Simulator, policies: Any, rng: np.random.Generator) -> Iterator[list[int]]:
+    """Return an iterator that always gives the actions for the simulator's present step."""
+    given = zip(PLAYERS, sides(policies, simulator), strict=True)
+    pools, playing = {player: actors(side, simulator, player) for player, side in given}, {}
+
+    def move(player: Player) -> int:
+        if not simulator.steps:
+            pool = pools[player]
+            member = sample(pool.weights, rng.random()) if len(pool) > 1 else 0
+            playing[player] = pool.members[member]
+        return playing[player].act(simulator, player, rng) if simulator.acts(player) else 0
+
+    return ([move("max"), move("min")] for _ in count())
 
 
 def sides(policies: Any, simulator: Simulator) -> Sequence[Opponent]:

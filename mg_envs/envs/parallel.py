@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from pettingzoo import ParallelEnv
 
 from mg_envs._support.arrays import FloatArray
-from mg_envs.envs.episode import NOT_RUNNING, Episode, step_limit
+from mg_envs.envs.episode import Episode, step_limit
 from mg_envs.envs.rendering import Frame, render, render_metadata
 from mg_envs.envs.single_agent import cumulative_play, has_masks
+from mg_envs.foreign.simulator import NOT_RUNNING
 from mg_envs.games.registry import check_arguments, game_factory, is_simulator, make_game
 from mg_envs.models.game import GameLike, as_game
 from mg_envs.spec.knowledge import Knowledge

@@ -17,7 +17,7 @@ from mg_envs._support.arrays import BoolArray
 from mg_envs._support.checks import behind, whole_number
 from mg_envs._support.limits import MAX_HORIZON
 from mg_envs.envs.actors import Actor, Uniform, actors, is_function, shown, shown_space
-from mg_envs.envs.episode import NOT_RUNNING, step_limit
+from mg_envs.envs.episode import step_limit
 from mg_envs.envs.parallel import GameEnv, make
 from mg_envs.envs.single_agent import (
     NO_OPPONENT,
@@ -28,7 +28,7 @@ from mg_envs.envs.single_agent import (
     count_actions,
 )
 from mg_envs.envs.unwrapping import game_of
-from mg_envs.foreign.simulator import Simulator, TwoPlayerEnv
+from mg_envs.foreign.simulator import NOT_RUNNING, Simulator, TwoPlayerEnv
 from mg_envs.games.registry import is_simulator
 from mg_envs.models.game import Game, GameLike
 from mg_envs.policies import Player, other

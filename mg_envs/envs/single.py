@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from mg_envs._support.arrays import BoolArray
-from mg_envs.envs.episode import NOT_RUNNING, Episode, step_limit
+from mg_envs.envs.episode import Episode, step_limit
 from mg_envs.envs.rendering import METADATA, render, render_metadata
 from mg_envs.envs.simulated import SimulatedEnv, is_simulated
 from mg_envs.envs.single_agent import (
@@ -19,6 +19,7 @@ from mg_envs.envs.single_agent import (
     checked_action,
     legal_actions,
 )
+from mg_envs.foreign.simulator import NOT_RUNNING
 from mg_envs.models.game import GameLike
 from mg_envs.policies.sampling import sample
 from mg_envs.spec.observations import Observation

@@ -10,13 +10,14 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike, NDArray
 
 from mg_envs._support.arrays import BoolArray, FloatArray, IntArray
-from mg_envs._support.checks import check_shape, first, whole_number
+from mg_envs._support.checks import check_shape, whole_number
 from mg_envs._support.limits import check_memory
 from mg_envs.envs.batch import Episodes
-from mg_envs.envs.episode import NOT_RUNNING, step_limit
+from mg_envs.envs.episode import step_limit
 from mg_envs.envs.rendering import render, render_metadata
 from mg_envs.envs.simulated import SimulatedVectorEnv, is_simulated
 from mg_envs.envs.single_agent import UNCHOSEN, Opponent, Side, SingleAgentView, legal_actions
+from mg_envs.foreign.simulator import NOT_RUNNING
 from mg_envs.models.game import GameLike
 from mg_envs.policies.sampling import sample
 from mg_envs.spec.observations import Observation
@@ -85,6 +86,8 @@ class GymVectorEnv(SingleAgentView, VectorEnv[Observation, Any, Any]):
     ) -> tuple[Observation, FloatArray, BoolArray, BoolArray, Infos]:
         running, last = self.running, {}
         restarted = running.over.nonzero()[0]
+        if len(restarted) and self.autoreset_mode is AutoresetMode.DISABLED:
+            raise gym.error.ResetNeeded(f"Copy {restarted[0]}: {NOT_RUNNING}")
         pairs, rewards = self.play(actions)
         if self.autoreset_mode is AutoresetMode.SAME_STEP:
             restarted = running.over.nonzero()[0]
@@ -97,9 +100,9 @@ class GymVectorEnv(SingleAgentView, VectorEnv[Observation, Any, Any]):
 
     def play(self, actions: ArrayLike) -> tuple[IntArray, FloatArray]:
         """Step without any reset. Return both players' actions [2, n] and the agent's rewards."""
-        running, manual = self.running, self.autoreset_mode is AutoresetMode.DISABLED
-        if not running.begun or (manual and np.count_nonzero(running.over)):
-            raise gym.error.ResetNeeded(f"Copy {first(running.over)[0]}: {NOT_RUNNING}")
+        running = self.running
+        if not running.begun:
+            raise gym.error.ResetNeeded(NOT_RUNNING)
         pairs = np.empty((2, self.num_envs), np.int64)
         pairs[0], pairs[1] = self._split(self._checked(actions))
         if self._weights is not None:
@@ -152,7 +155,8 @@ class GymVectorEnv(SingleAgentView, VectorEnv[Observation, Any, Any]):
 
     def _checked(self, actions: ArrayLike) -> NDArray[np.int64]:
         actions = np.asarray(actions)
-        check_shape("actions", actions.shape, (self.num_envs,), "one action for each copy")
+        if actions.shape != (self.num_envs,):
+            check_shape("actions", actions.shape, (self.num_envs,), "one action for each copy")
         if actions.dtype.kind not in "iu":
             raise ValueError(f"actions holds {actions.dtype} values, expected integers.")
         actions = actions.astype(np.int64, copy=False)

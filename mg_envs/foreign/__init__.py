@@ -1,1 +1,1 @@
-"""Anyone's two-player PettingZoo environment, behind one small interface."""
+"""Any two-player PettingZoo environment, behind one small interface."""

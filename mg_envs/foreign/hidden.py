@@ -1,4 +1,4 @@
-"""Signs that a player who moves does not see the whole state."""
+"""Detect whether the player who moves sees less than the whole state."""
 
 from contextlib import suppress
 
@@ -6,51 +6,52 @@ import numpy as np
 
 from mg_envs._support.arrays import FloatArray
 from mg_envs.foreign.simulator import Simulator
-from mg_envs.spec.players import PLAYERS, Player, other
+from mg_envs.spec.players import PLAYERS, Player
 from mg_envs.spec.views import View
 
 _FIRST, _EVERY, _MOST = 128, 127, 4096
-"""It looks at the first steps and then at a few, so that watching costs little."""
+"""To keep the cost low, only the first 128 steps and every 127th after them are inspected."""
 
 
 class HiddenInformation:
-    """Compares the mover's observation with the other's, and with `state()` if there is one.
+    """Compares the mover's observation with the other player's, and with `state()` if it exists.
 
-    It can find hidden information, and cannot show that there is none.
+    The test can find hidden information, but it cannot prove that there is none.
     """
 
     def __init__(self, simulator: Simulator, watching: bool = True) -> None:
         self._simulator, self._calls, self._room = simulator, 0, _MOST * watching
-        self._seen: dict[Player, list[tuple[FloatArray, FloatArray]]] = {p: [] for p in PLAYERS}
+        self._seen: dict[Player, list[list[FloatArray]]] = {player: [] for player in PLAYERS}
         self._state: View | None = None
         with suppress(AttributeError, ValueError):
             self._state = View.of(simulator.env.state_space)
 
     def watch(self) -> None:
-        """Perhaps look at the present step."""
+        """Count the present step, and keep its observations if it is one of those to inspect."""
         self._calls += 1
         if not self._room or (self._calls > _FIRST and self._calls % _EVERY):
             return
         simulator, self._room = self._simulator, self._room - 1
-        # A player who waits need not be shown anything valid, nor need `state()` be implemented.
+        # A waiting player's observation may be invalid, and `state()` may not be implemented.
         with suppress(ValueError, NotImplementedError):
-            for player in filter(simulator.acts, PLAYERS):
-                if simulator.observation(other(player)) is not None:
-                    rest = simulator.vector(other(player))
-                    if self._state is not None:
-                        rest = np.append(rest, self._state.vector(simulator.env.state()))
-                    self._seen[player].append((simulator.vector(player), rest))
+            if all(simulator.observation(player) is not None for player in PLAYERS):
+                seen = [simulator.vector(player) for player in PLAYERS]
+                state = [self._state.vector(simulator.env.state())] if self._state else []
+                for side, player in enumerate(PLAYERS):
+                    if simulator.acts(player):
+                        self._seen[player].append([seen[side], seen[1 - side], *state])
 
     def found(self) -> bool:
-        """Return whether a mover's observation has failed to determine the rest."""
-        pairs = (map(np.array, zip(*seen, strict=True)) for seen in self._seen.values() if seen)
-        return not all(determines(*pair) for pair in pairs)
+        """Return whether the mover's observation failed to determine what it was compared with."""
+        parts = (map(np.array, zip(*seen, strict=True)) for seen in self._seen.values() if seen)
+        return not all(determines(own, np.hstack(rest)) for own, *rest in parts)
 
 
 def determines(own: FloatArray, rest: FloatArray) -> bool:
-    """Return whether `rest` [n, j] may be a function of `own` [n, k].
+    """Return whether `rest` [n, j] could be a function of `own` [n, k].
 
-    Real numbers seldom repeat, so of them it asks for an affine function, as a change of origin is.
+    Equal rows of `own` must have equal rows of `rest`. Real numbers seldom repeat, so for them the
+    function must also be affine, which allows for a change of coordinates.
     """
     distinct, firsts, kinds = np.unique(own, axis=0, return_index=True, return_inverse=True)
     if not np.allclose(rest, rest[firsts[kinds]]):

@@ -1,4 +1,4 @@
-"""Two agents' rewards as the one number that the max player wins from the min player."""
+"""Turn two agents' rewards into the one number that the max player wins from the min player."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from math import isclose, isfinite, nan
@@ -10,7 +10,7 @@ _WEIGHTS = {"max": (1.0, 0.0), "min": (0.0, -1.0), "difference": (1.0, -1.0)}
 
 
 def score_name(score: Hashable | None, agents: Sequence[Hashable]) -> str | None:
-    """Return "max", "min", "difference" or None, for one of those or an agent's name."""
+    """Return `score` as "max", "min", "difference" or None. It may also be an agent's name."""
     if score is None or score in _WEIGHTS:
         return score
     if score not in agents:
@@ -24,9 +24,10 @@ def scored(
     score: str | None = None,
     present: Sequence[bool] = (True, True),
 ) -> float:
-    """Return the max player's reward. Without a `score`, refuse a pair that is not zero-sum.
+    """Return the max player's reward. Without a `score`, the two rewards must sum to 0.
 
-    PettingZoo cannot pay an agent that has left, so it is taken to lose what the other wins.
+    PettingZoo cannot pay an agent that has left the game, so an agent that is not `present` is
+    taken to lose what the other wins.
     """
     try:
         gain, cost = float(rewards.get(agents[0], 0.0)), float(rewards.get(agents[1], 0.0))
@@ -46,5 +47,5 @@ def scored(
     raise ValueError(
         f"the rewards are {dict(rewards)}, which do not sum to 0, so the game is not zero-sum. "
         f"To score it by one player's reward, pass score={agents[0]!r} or score={agents[1]!r}. "
-        "To score it by the first less the second, pass score='difference'"
+        "To score it by the max player's reward minus the min player's, pass score='difference'"
     )

@@ -1,5 +1,10 @@
-"""States from what both players see: labels if that is whole numbers, and otherwise points."""
+"""Number the states of another library's environment by what both players see.
 
+A *sight* is one player's observation together with its mask. If observations are whole numbers,
+equal sights share a state. Otherwise each visit is kept as a point.
+"""
+
+from collections.abc import Hashable
 from functools import cached_property
 from typing import Any
 
@@ -14,11 +19,13 @@ from mg_envs.spec.players import PLAYERS, Player
 from mg_envs.spec.sides import BETWEEN, END, WAITING, Sides, sight_text
 
 MAX_POINT_WIDTH = 1024
-"""The most numbers kept of one observation. Images would fill the memory within minutes."""
+"""The most numbers that one observation may have. Images would fill the memory within minutes."""
+
+_MOST_REMEMBERED = 2**15
 
 
 def sights_of(simulator: Simulator, shared_state: bool = False) -> "Labelled | Points":
-    """Return the book that suits an environment's spaces."""
+    """Return the way of numbering states that suits an environment's observation spaces."""
     sides = Sides.of(simulator.env, simulator.agents[0], shared_state, simulator.score)
     if (size := max(view.size for view in sides.views)) > MAX_POINT_WIDTH:
         raise ValueError(
@@ -42,41 +49,62 @@ class _Sights:
         try:
             return self.sides.views[0].numbers(self.simulator.env.state())
         except ValueError as error:
-            raise self.simulator.fault(f"state() breaks state_space: the {error}") from None
+            raise self.simulator.fault(f"state() is outside state_space: the {error}") from None
 
 
 class Labelled(_Sights):
-    """Each distinct pair of sights is a state, and its label holds them.
+    """Makes each distinct pair of sights a state, whose label is the two sights as text.
 
-    A sight holds the observation's numbers if all are whole, and otherwise its vector.
+    The text holds the observation's numbers if all are whole, and otherwise its vector.
     """
 
     def __init__(self, simulator: Simulator, sides: Sides) -> None:
         super().__init__(simulator, sides)
         self.index: dict[str, int] = {}
         self._shown = self._numbers if sides.whole else simulator.vector
+        self._texts: dict[Hashable, str] = {}
 
     def number(self) -> int:
         simulator, label = self.simulator, END
         if not simulator.terminated:
             self.hidden.watch()
-            texts = [
-                sight_text(view, self._shown(player), simulator.mask(player))
-                if simulator.acts(player)
-                else WAITING
-                for player, view in self._views
-            ]
-            label = BETWEEN.join(texts)
+            label = self._text(0) + BETWEEN + self._text(1)
         if (number := self.index.setdefault(label, len(self.index))) == MAX_STATES:
-            raise simulator.fault(f"the states pass the limit of {MAX_STATES:,}")
+            raise simulator.fault(f"the number of states passes the limit of {MAX_STATES:,}")
         return number
+
+    def _text(self, side: int) -> str:
+        """Return a player's sight as text. One that recurs is checked and spelt only once."""
+        simulator = self.simulator
+        if not simulator.acting[side]:
+            return WAITING
+        shared, agent, mask = self.sides.shared_state, simulator.agents[side], simulator.masks[side]
+        seen = simulator.env.state() if shared else simulator.observations.get(agent)
+        key = side, seen if type(seen) is int else _key(seen), simulator.free or mask.tobytes()
+        if (text := self._texts.get(key)) is None:
+            player, view = self._views[side]
+            text = sight_text(view, self._shown(player), mask)
+            if len(self._texts) < _MOST_REMEMBERED and view.size <= 64:
+                self._texts[key] = text
+        return text
 
     def fields(self, states: Any, next_states: Any) -> dict[str, Any]:
         return {"states": states, "next_states": next_states, "labels": Labels(list(self.index))}
 
 
+def _key(seen: Any) -> Hashable:
+    """Return a value that only an equal observation shares. An unknown type never matches."""
+    if type(seen) is np.ndarray and not seen.dtype.hasobject:
+        return seen.tobytes(), seen.dtype, seen.shape
+    if isinstance(seen, dict):
+        return frozenset(zip(seen, map(_key, seen.values()), strict=True))
+    if isinstance(seen, tuple | list):
+        return tuple(map(_key, seen))
+    return seen if isinstance(seen, int | np.integer) else object()
+
+
 class Points(_Sights):
-    """Each visit is a state of its own, with each player's vector and mask."""
+    """Makes each visit a state of its own, and keeps each player's numbers and mask as bytes."""
 
     def __init__(self, simulator: Simulator, sides: Sides) -> None:
         super().__init__(simulator, sides)
@@ -87,10 +115,13 @@ class Points(_Sights):
 
     @cached_property
     def _free(self) -> tuple[bytearray, list[Any]]:
-        """A row whose masks allow everything, and how a step without masks writes its numbers."""
+        """A scratch row for steps without masks, and each agent's place for its numbers in it."""
         row = bytearray(b"\1" * self._row.itemsize)
-        (fields,) = np.frombuffer(row, self._row)
-        return row, [(player, view.copied, fields[player]) for player, view in self._views]
+        (fields,), each = (
+            np.frombuffer(row, self._row),
+            zip(self.simulator.agents, self._views, strict=True),
+        )
+        return row, [(agent, view.copied, fields[player]) for agent, (player, view) in each]
 
     def __getstate__(self) -> dict[str, Any]:
         # In a copy, the views of that row would no longer share its memory.
@@ -100,8 +131,8 @@ class Points(_Sights):
         simulator, (row, writers) = self.simulator, self._free
         self.hidden.watch()
         quick = simulator.free and not self.sides.shared_state
-        for player, copied, numbers in writers:
-            quick = quick and copied(simulator.observation(player), numbers)
+        for agent, copied, numbers in writers:
+            quick = quick and copied(simulator.observations.get(agent), numbers)
         self._kept += row if quick else self._any_row()
         self._count += 1
         return self._count - 1
@@ -119,7 +150,7 @@ class Points(_Sights):
         needed = 24 * len(states) * (first.width + second.width)
         check_memory("The dataset", needed, "Collect fewer at a time, and save each as a shard.")
         rows, fields = np.frombuffer(bytes(self._kept), self._row), {}
-        for prefix, chosen in (("", rows[states]), ("next_", rows[next_states])):
+        for prefix, chosen in (("", rows.take(states)), ("next_", rows.take(next_states))):
             fields[f"{prefix}states"] = first.expand(chosen["max"])
             fields[f"{prefix}min_states"] = second.expand(chosen["min"])
             fields[f"{prefix}masks"] = np.hstack([chosen["max?"], chosen["min?"]])

@@ -18,34 +18,36 @@ from mg_envs.spec.views import MASK, View
 
 TwoPlayerEnv: TypeAlias = ParallelEnv[Any, Any, Any] | AECEnv[Any, Any, Any]
 
+NOT_RUNNING = "No episode is running. Call `reset` first."
+
 _INDEX = {"max": 0, "min": 1}
 
 
 class StepError(ValueError):
-    """An environment broke its own spaces, or was not zero-sum, at the step that this names."""
+    """An environment broke its own spaces, or was not zero-sum. The message names the step."""
 
 
 class Simulator:
     """Plays pairs of action indices, which count from 0, in a `ParallelEnv` or an `AECEnv`.
 
-    A player who waits for its turn, or has left, has the one legal action 0, which does nothing.
-    An `AECEnv` whose metadata says "is_parallelizable" is simultaneous, and any other turn-based.
-    What is asked about a player describes the present step. After a truncation it describes the
-    step that would have come next, so that a learner can look beyond the cut.
+    A player who is waiting for its turn, or has left the game, has the one legal action 0, which
+    does nothing. An `AECEnv` is simultaneous if its metadata says "is_parallelizable", and is
+    otherwise turn-based. Masks and observations describe the present step. After a truncation they
+    describe the step that would have come next, so that a learner can value it.
 
     Args:
-        score: None for a zero-sum game. Otherwise "max", "min" or an agent's name, for the reward
-            of that player alone, or "difference", for the max player's less the min player's.
-        max_agent: the agent who maximises. By default the first of `possible_agents`.
-        strict: if false, masks are not read, and real numbers may pass their bounds.
-        turns: what steps an `AECEnv`, in place of the usual.
+        score: None for a zero-sum game. "max", "min" or an agent's name uses that player's reward
+            alone, and "difference" uses the max player's reward minus the min player's.
+        max_agent: the agent who maximises. The default is the first of `possible_agents`.
+        strict: if false, masks are not read, and real numbers may be outside their bounds.
+        turns: an object that steps an `AECEnv` in place of the default one.
 
     Attributes:
-        agents, n_actions, first_actions: the max player's, then the min player's.
-        episode, steps: the episodes before this one, and the steps so far in this one.
-        terminated, truncated: whether the rules ended the episode, or something cut it off.
-        reward: the max player's, at the last step.
-        free: whether play goes on, and both act without any mask. Such steps take short cuts.
+        agents, n_actions, acting, masks: each holds the max player's entry, then the min player's.
+        episode, steps: the number of earlier episodes, and of steps so far in this one.
+        terminated, truncated: whether the rules ended the episode, or a limit cut it off.
+        free: whether the episode goes on and both players may play any action. Most checks are
+            skipped at such a step.
     """
 
     def __init__(
@@ -62,18 +64,16 @@ class Simulator:
         self.env, self.agents, self._strict = env, ordered_agents(env, max_agent), strict
         self._swapped = self.agents != ordered_agents(env)
         self.score = score_name(score, self.agents)
-        self._choices = [choices(env, agent) for agent in self.agents]
+        self._choices = [tuple(choices(env, agent)) for agent in self.agents]
         self.n_actions = len(self._choices[0]), len(self._choices[1])
-        self.first_actions = self._choices[0][0], self._choices[1][0]
         self.name, self.turn_based = name_of(env), takes_turns(env)
         self._stepped: Any = turns or env
         if isinstance(env, AECEnv) and not turns:
             self._stepped = Turns(env) if self.turn_based else aec_to_parallel_wrapper(env)
         self._actions = [View((), len(c), c[0]) for c in self._choices]
         self._idle = [frozen(np.arange(n) == 0) for n in self.n_actions]
-        self.episode, self.steps, self.reward = -1, 0, 0.0
-        self.terminated, self.truncated, self.over = False, False, True
-        self.free = False
+        self.episode, self.steps = -1, 0
+        self.terminated, self.truncated, self.over, self.free = False, False, True, False
 
     @cached_property
     def views(self) -> dict[Player, View]:
@@ -81,11 +81,10 @@ class Simulator:
         return dict(zip(PLAYERS, Sides.of(self.env, self.agents[0]).views, strict=True))
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        """Begin an episode. Returns what a parallel environment does."""
-        self.episode, self.steps, self.over = self.episode + 1, 0, True
-        self.free = False
+        """Begin an episode, and return the observations and infos."""
+        self.episode, self.steps, self.over, self.free = self.episode + 1, 0, True, False
         self.terminated, self.truncated, self._present = False, False, [True, True]
-        result = self._observations, self._infos = self._stepped.reset(seed=seed, options=options)
+        result = self.observations, self._infos = self._stepped.reset(seed=seed, options=options)
         self._look()
         return result
 
@@ -98,15 +97,14 @@ class Simulator:
             actions = self._legal(max_action, min_action)
         if self._swapped:  # An environment may read the actions in the order of its agents.
             actions = dict(reversed(actions.items()))
-        self.reward = reward = self.score_of(self.send(actions)[1])
-        return reward
+        return self.score_of(self.send(actions)[1])
 
     def _legal(self, *pair: int) -> dict[Any, int]:
         self._check_running()
         actions = {}
         for side, action in enumerate(pair):
-            if not (0 <= action < self.n_actions[side] and self._masks[side][action]):
-                legal = np.flatnonzero(self._masks[side]).tolist()
+            if not (0 <= action < self.n_actions[side] and self.masks[side][action]):
+                legal = np.flatnonzero(self.masks[side]).tolist()
                 raise ValueError(
                     f"At step {self.steps}, {self.agents[side]} plays action {action}, and may "
                     f"play only {legal}."
@@ -116,17 +114,18 @@ class Simulator:
         return actions
 
     def send(self, actions: dict[Any, Any]) -> Any:
-        """Step with the agents' own actions, unchecked, and return as a parallel env does."""
+        """Play the agents' own actions unchecked, and return what a parallel environment does."""
         if not (was_free := self.free):
             self._check_running()
         self.over, self.free, self.steps, self._paid = True, False, self.steps + 1, self._present
         result = seen, _, ended, cut, infos = self._stepped.step(actions)
         first, second = agents = self.agents
-        self._observations, self._infos = seen, infos
+        self.observations, self._infos = seen, infos
         listed = getattr(self._stepped, "agents", agents)
         if was_free and len(listed) == 2 and not (
             ended.get(first) or ended.get(second) or cut.get(first) or cut.get(second)
-            or isinstance(seen.get(first), dict) or isinstance(seen.get(second), dict)
+            or (isinstance(shown := seen.get(first), dict) and MASK in shown)
+            or (isinstance(shown := seen.get(second), dict) and MASK in shown)
             or MASK in (infos.get(first) or ()) or MASK in (infos.get(second) or ())
         ):  # fmt: skip
             self.over, self.free = False, True
@@ -136,15 +135,12 @@ class Simulator:
             self._paid[1] and second in listed and not (ended.get(second) or cut.get(second)),
         ]
         if not any(self._present):
-            last = [agent for agent, paid in zip(agents, self._paid, strict=True) if paid]
-            # Without a last observation no successor is known, so none can count.
-            self.truncated = all(
-                cut.get(agent)
-                and not ended.get(agent)
-                and self._observations.get(agent) is not None
-                for agent in last
-            )
-            self.terminated = not self.truncated
+            # A truncation needs a last observation. Without one there is no next state to value.
+            for agent, paid in zip(agents, self._paid, strict=True):
+                if paid and (ended.get(agent) or not cut.get(agent) or seen.get(agent) is None):
+                    self.terminated = True
+                    break
+            self.truncated = not self.terminated
         self._look()
         return result
 
@@ -161,7 +157,7 @@ class Simulator:
         found = [0, 0]
         for side, (agent, own) in enumerate(zip(self.agents, self._choices, strict=True)):
             try:
-                if self._acting[side]:
+                if self.acting[side]:
                     found[side] = own.index(np.asarray(actions[agent]).item())
             except (KeyError, ValueError):
                 raise ValueError(
@@ -172,15 +168,15 @@ class Simulator:
 
     def acts(self, player: Player) -> bool:
         """Return whether `player` has a move to make."""
-        return self._acting[_INDEX[player]]
+        return self.acting[_INDEX[player]]
 
     def mask(self, player: Player) -> BoolArray:
         """Return the legal action indices of `player`, [actions]. There is always one."""
-        return self._masks[_INDEX[player]]
+        return self.masks[_INDEX[player]]
 
     def observation(self, player: Player) -> Any:
         """Return the observation as the environment gave it, or None if it gave none."""
-        return self._observations.get(self.agents[_INDEX[player]])
+        return self.observations.get(self.agents[_INDEX[player]])
 
     def info(self, player: Player) -> dict[str, Any]:
         """Return the info as the environment gave it."""
@@ -189,13 +185,13 @@ class Simulator:
     def numbers(self, player: Player) -> FloatArray:
         """Return the observation's numbers. A player who has left and sees nothing gets zeros."""
         side, view = _INDEX[player], self.views[player]
-        observation = self._observations.get(self.agents[side])
+        observation = self.observations.get(self.agents[side])
         if observation is None and not self._present[side]:
             return view.blank.copy()
         try:
             return view.numbers(observation, self._strict)
         except ValueError as error:
-            why = f"{self.agents[side]}'s {error}. Mend the environment or its observation space"
+            why = f"{self.agents[side]}'s {error}. Correct the environment or its observation space"
             raise self.fault(why) from None
 
     def vector(self, player: Player) -> FloatArray:
@@ -203,32 +199,34 @@ class Simulator:
         return self.views[player].expand(self.numbers(player))
 
     def fault(self, cause: object, step: int | None = None) -> StepError:
-        """Return the error for something wrong at `step`, by default the present one."""
+        """Return an error that names the episode and `step`, by default the present one."""
         at = self.steps if step is None else step
         return StepError(f"At step {at} of episode {self.episode} in {self.name}, {cause}.")
 
     def _check_running(self) -> None:
         if self.over:
-            raise RuntimeError("No episode is running. Call `reset` first.")
+            raise RuntimeError(NOT_RUNNING)
 
     def _look(self) -> None:
-        """Find who acts now, and what each may play."""
-        self._masks, self._acting = self._idle.copy(), [False, False]
-        playing = self._paid if self.truncated else self._present
+        """Find which players act at the present step, and their legal actions."""
+        self.masks, self.acting = self._idle.copy(), [False, False]
+        playing, self.over = self._paid if self.truncated else self._present, True
+        if not any(playing):
+            return
         for side, agent in enumerate(self.agents):
             if playing[side] and not (self.turn_based and agent != self._stepped.mover):
                 actions, given = self._actions[side], (self._infos.get(agent) or {}).get(MASK)
                 try:
-                    shown = (self._observations.get(agent), given) if self._strict else (None, None)
+                    shown = (self.observations.get(agent), given) if self._strict else (None, None)
                     mask = actions.mask(*shown)
                 except ValueError as error:
                     raise self.fault(f"for {agent} {error}") from None
                 if mask is actions.everything or b"\1" in mask.tobytes():
-                    self._masks[side], self._acting[side] = mask, True
-        if any(playing) and not any(self._acting):
+                    self.masks[side], self.acting[side] = mask, True
+        if not any(self.acting):
             if not self.truncated:
-                raise self.fault("play goes on, and the action masks allow nobody any action")
-            self.terminated, self.truncated = True, False  # Nothing could have followed.
+                raise self.fault("the episode goes on, but neither player has a legal action")
+            self.terminated, self.truncated = True, False  # No step could have followed.
         self.over = not any(self._present)
-        (max_mask, min_mask), (maxs, mins) = self._masks, self._actions
+        (max_mask, min_mask), (maxs, mins) = self.masks, self._actions
         self.free = not self.over and max_mask is maxs.everything and min_mask is mins.everything

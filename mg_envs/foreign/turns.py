@@ -1,4 +1,4 @@
-"""A turn-based `AECEnv`, stepped as a parallel environment in which one agent acts at a time."""
+"""Step a turn-based `AECEnv` as a parallel environment in which one agent acts at a time."""
 
 from collections.abc import Hashable
 from typing import Any
@@ -8,8 +8,8 @@ from pettingzoo import AECEnv
 from mg_envs.spec.sides import takes_turns
 
 
-class Sights(dict[Any, Any]):
-    """The agents' observations, each made when it is first asked for, since they can be dear."""
+class LazyObservations(dict[Any, Any]):
+    """The agents' observations. Each is computed on first use, since `observe` can be slow."""
 
     def __init__(self, env: AECEnv[Any, Any, Any], agents: list[Any]) -> None:
         self._env, self._agents = env, agents
@@ -21,7 +21,7 @@ class Sights(dict[Any, Any]):
 
 
 class Turns:
-    """`mover` is the agent whose action `step` plays. The other's is ignored."""
+    """Plays one turn at each `step`. Only the action of the agent named by `mover` is used."""
 
     mover: Hashable
 
@@ -32,7 +32,7 @@ class Turns:
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         self.env.reset(seed=seed, options=options)
         self.agents, self.mover = self.env.agents, self.env.agent_selection
-        return Sights(self.env, self.agents), self.env.infos
+        return LazyObservations(self.env, self.agents), self.env.infos
 
     def step(self, actions: dict[Any, Any]) -> Any:
         env = self.env
@@ -41,30 +41,30 @@ class Turns:
         self.mover = env.agent_selection
         done = [ended[agent] or cut[agent] for agent in agents]
         if any(done) and not all(done):
-            # One leaves first. Its last turn, in which it may not act, erases its entries.
+            # One agent leaves first. PettingZoo erases its entries when it takes its last turn.
             rewards, ended, cut = dict(rewards), dict(ended), dict(cut)
             if ended.get(self.mover) or cut.get(self.mover):
                 env.step(None)
                 agents, self.mover = env.agents, env.agent_selection
         self.agents = agents
-        return Sights(env, agents), rewards, ended, cut, env.infos
+        return LazyObservations(env, agents), rewards, ended, cut, env.infos
 
 
 class Watched(Turns):
-    """Its caller takes the turns, even those of an agent who has left. `step` only reports them."""
+    """Follows turns that a user takes through `turn`. Its `step` plays nothing and reports them."""
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         self._actions: dict[Any, Any] = {}
         return super().reset(seed, options)
 
     def turn(self, action: Any) -> dict[Any, Any] | None:
-        """Take a turn. If it completes a step, return the actions of that step."""
+        """Play one turn. If that completes a step, return the agents' actions in that step."""
         if not self.agents:
             raise RuntimeError("No episode is being recorded. Call `reset` first.")
         env, agent = self.env, self.env.agent_selection
         acts = self._playing(agent)
         if acts and not (space := env.action_space(agent)).contains(action):
-            raise ValueError(f"{agent} plays {action!r:.60}, which is not in {space}.")
+            raise ValueError(f"{agent} plays {action!r:.60}, expected an action in {space}.")
         env.step(action)
         if acts:
             paid = self._rewards if self._actions else {}
@@ -79,7 +79,7 @@ class Watched(Turns):
         return actions or None
 
     def step(self, actions: dict[Any, Any]) -> Any:
-        return Sights(self.env, self.agents), self._rewards, *self._ends, self.env.infos
+        return LazyObservations(self.env, self.agents), self._rewards, *self._ends, self.env.infos
 
     def _playing(self, agent: Hashable) -> bool:
         return not (self.env.terminations.get(agent, True) or self.env.truncations[agent])

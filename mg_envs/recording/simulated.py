@@ -1,6 +1,7 @@
-"""Bulk collection in a third party's environment."""
+"""Collect many episodes in another library's environment."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,10 @@ from mg_envs._support.limits import MAX_HORIZON
 from mg_envs._support.progress import progress
 from mg_envs.data.dataset import Dataset
 from mg_envs.data.provenance import recording_name
-from mg_envs.envs.actors import Actor, actors, drawn
-from mg_envs.envs.match import sides
+from mg_envs.envs.match import moves
 from mg_envs.foreign.sights import sights_of
 from mg_envs.foreign.simulator import Simulator
-from mg_envs.policies import Player
 from mg_envs.recording.foreign import ForeignLog
-from mg_envs.spec.players import PLAYERS
 from mg_envs.spec.time import Time
 
 _DRAWS = 4096
@@ -30,7 +28,7 @@ def simulate(
     max_steps: int | None,
     shared_state: bool,
 ) -> Dataset:
-    """Do the work of `collect`."""
+    """Play and record the episodes that `collect` was asked for."""
     limit, rng = Time().step_limit(max_steps), np.random.default_rng(seed)
     uniform = policies is None or (isinstance(policies, str) and policies == "uniform")
     origin: dict[str, object] = {
@@ -39,13 +37,13 @@ def simulate(
         "seed": int(seed) if isinstance(seed, int | np.integer) else None,
     }
     log, whole = ForeignLog(simulator, sights_of(simulator, shared_state)), 0
-    choose = _uniform(simulator, rng) if uniform else _asking(simulator, policies, rng)
-    seeds = _stream(lambda: rng.integers(2**32, size=_DRAWS))
+    pairs = _uniform(simulator, rng) if uniform else moves(simulator, policies, rng)
+    seeds = chain.from_iterable(rng.integers(2**32, size=_DRAWS).tolist() for _ in count())
     try:
         for _ in progress(range(episodes), "Collecting", unit=" episodes"):
             log.reset(next(seeds))
             while not simulator.over and simulator.steps < limit:
-                log.step(choose("max"), choose("min"))
+                log.step(*next(pairs))
             if not simulator.over:
                 if max_steps is None:
                     raise ValueError(
@@ -57,40 +55,18 @@ def simulate(
     except (Exception, KeyboardInterrupt) as error:
         del log.buffer[whole:]
         error.dataset = log.dataset(**origin)  # type: ignore[union-attr]
-        error.add_note("The episodes before this one are kept in this error's `dataset`.")
+        error.add_note("The episodes that were finished are in this error's `dataset` attribute.")
         raise
     return log.dataset(**origin)
 
 
-def _stream(draw: Callable[[], Any]) -> Iterator[Any]:
+def _uniform(simulator: Simulator, rng: np.random.Generator) -> Iterator[list[int]]:
+    """Yield a random legal pair of actions for the simulator's present step."""
     while True:
-        yield from draw().tolist()
-
-
-def _uniform(simulator: Simulator, rng: np.random.Generator) -> Callable[[Player], int]:
-    draws = _stream(lambda: rng.random(_DRAWS))
-
-    sizes = dict(zip(PLAYERS, simulator.n_actions, strict=True))
-
-    def choose(player: Player) -> int:
-        if simulator.free:
-            return int(next(draws) * sizes[player])
-        legal = simulator.mask(player).nonzero()[0]
-        return legal.item(int(next(draws) * len(legal)))
-
-    return choose
-
-
-def _asking(
-    simulator: Simulator, policies: Any, rng: np.random.Generator
-) -> Callable[[Player], int]:
-    given = zip(PLAYERS, sides(policies, simulator), strict=True)
-    pools = {player: actors(side, simulator, player) for player, side in given}
-    playing: dict[Player, Actor] = {}
-
-    def choose(player: Player) -> int:
-        if not simulator.steps:
-            playing[player] = drawn(pools[player], rng)
-        return playing[player].act(simulator, player, rng) if simulator.acts(player) else 0
-
-    return choose
+        draws = rng.random((_DRAWS // 2, 2))
+        for step, pair in enumerate((draws * simulator.n_actions).astype(int).tolist()):
+            if not simulator.free:
+                for side, mask in enumerate(simulator.masks):
+                    legal = mask.nonzero()[0]
+                    pair[side] = legal.item(int(draws.item(step, side) * len(legal)))
+            yield pair
