@@ -3,7 +3,6 @@
 import os
 from bisect import bisect_right
 from collections.abc import Iterator
-from functools import cached_property
 from struct import Struct
 from typing import Any
 from weakref import WeakSet, finalize
@@ -68,11 +67,11 @@ class Episode:
         self.seed: Seed = None
         self.randomness = Randomness()
         self._draws: list[float] = []
+        self._sampler: tuple[bytearray, Iterator[tuple[int, float, bool]]] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name != "_sampler"}
         # SuperSuit makes its copies by pickling. Unless seeded, each must play its own episodes.
-        return state | ({"_draws": []} if self.seed is None else {})
+        return vars(self) | {"_sampler": None} | ({"_draws": []} if self.seed is None else {})
 
     def draw(self) -> float:
         """Return a uniform number. They are made in blocks, since one at a time is slow."""
@@ -104,7 +103,7 @@ class Episode:
         """Play a pair of legal actions, and return the max player's reward."""
         game, step, state = self.game, self.step, self.state
         noise_draw = self.draw() if game.reward_noise else 0.5
-        move, transitions = self._sampler
+        move, transitions = self._sampler or self._start_sampler()
         _set_move(move, 0, step, state, a, b, self.draw(), noise_draw)
         next_state, reward, terminal = next(transitions)
         for buffer in self.buffers:
@@ -116,13 +115,13 @@ class Episode:
             self.over, self.terminated, self.truncated = True, ended, cut
         return reward
 
-    @cached_property
-    def _sampler(self) -> tuple[bytearray, Iterator[tuple[int, float, bool]]]:
+    def _start_sampler(self) -> tuple[bytearray, Iterator[tuple[int, float, bool]]]:
         packed = bytearray(6 * 8)  # quicker to write to than an array
         move = np.frombuffer(packed)
         transitions = _transitions(self.game.dynamics, move)
         finalize(self, _finish, move, transitions).atexit = False
-        return packed, transitions
+        self._sampler = packed, transitions
+        return self._sampler
 
 
 def _finish(move: FloatArray, transitions: Iterator[object]) -> None:

@@ -5,7 +5,7 @@ equal sights share a state. Otherwise each visit is kept as a point.
 """
 
 from collections.abc import Hashable
-from functools import cached_property
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from mg_envs.foreign.simulator import Simulator
 from mg_envs.spec.labels import Labels
 from mg_envs.spec.players import PLAYERS, Player
 from mg_envs.spec.sides import BETWEEN, END, WAITING, Sides, sight_text
+from mg_envs.spec.views import View
 
 MAX_POINT_WIDTH = 1024
 """The most numbers that one observation may have. Images would fill the memory within minutes."""
@@ -112,28 +113,19 @@ class Points(_Sights):
         fields: list[Any] = [(player, "f8", (view.size,)) for player, view in self._views]
         fields += [(f"{player}?", "?", (view.n_actions,)) for player, view in self._views]
         self._row = np.dtype(fields, align=True)
-
-    @cached_property
-    def _free(self) -> tuple[bytearray, list[Any]]:
-        """A scratch row for steps without masks, and each agent's place for its numbers in it."""
-        row = bytearray(b"\1" * self._row.itemsize)
-        (fields,), each = (
-            np.frombuffer(row, self._row),
-            zip(self.simulator.agents, self._views, strict=True),
-        )
-        return row, [(agent, view.copied, fields[player]) for agent, (player, view) in each]
-
-    def __getstate__(self) -> dict[str, Any]:
-        # In a copy, the views of that row would no longer share its memory.
-        return {name: value for name, value in vars(self).items() if name != "_free"}
+        # A step without masks reads both observations at once, through one view of the pair.
+        each: Any = zip(simulator.agents, sides.views, strict=True)
+        parts = (replace(p, keys=(agent, *p.keys)) for agent, view in each for p in view.parts)
+        self._both = View(tuple(parts))
+        self._scratch = np.empty(self._both.size)
+        self._no_masks = b"\1" * (self._row.itemsize - self._scratch.nbytes)
 
     def number(self) -> int:
-        simulator, (row, writers) = self.simulator, self._free
+        simulator, scratch = self.simulator, self._scratch
         self.hidden.watch()
         quick = simulator.free and not self.sides.shared_state
-        for agent, copied, numbers in writers:
-            quick = quick and copied(simulator.observations.get(agent), numbers)
-        self._kept += row if quick else self._any_row()
+        quick = quick and self._both.copied(simulator.observations, scratch)
+        self._kept += scratch.tobytes() + self._no_masks if quick else self._any_row()
         self._count += 1
         return self._count - 1
 

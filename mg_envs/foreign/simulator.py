@@ -1,7 +1,6 @@
 """One interface to any two-player PettingZoo environment with discrete actions."""
 
 from collections.abc import Hashable
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -72,13 +71,17 @@ class Simulator:
             self._stepped = Turns(env) if self.turn_based else aec_to_parallel_wrapper(env)
         self._actions = [View((), len(c), c[0]) for c in self._choices]
         self._idle = [frozen(np.arange(n) == 0) for n in self.n_actions]
+        self._views: dict[Player, View] = {}
         self.episode, self.steps = -1, 0
         self.terminated, self.truncated, self.over, self.free = False, False, True, False
 
-    @cached_property
+    @property
     def views(self) -> dict[Player, View]:
         """How each player's observation becomes a vector and a mask."""
-        return dict(zip(PLAYERS, Sides.of(self.env, self.agents[0]).views, strict=True))
+        # In Python 3.11 a `cached_property` would slow down every later use of this object.
+        if not self._views:
+            self._views = dict(zip(PLAYERS, Sides.of(self.env, self.agents[0]).views, strict=True))
+        return self._views
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         """Begin an episode, and return the observations and infos."""

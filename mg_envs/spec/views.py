@@ -17,7 +17,6 @@ from mg_envs._support.compiled import compiled
 MASK = "action_mask"
 
 _LARGEST_ONE_HOT = 1024
-_QUICK_TYPES = frozenset(map(np.dtype, ("f4", "f8")))
 _ROUNDING = 1e-6
 """A bound that was rounded to float32 may fall this far short of a value that meets it."""
 
@@ -128,14 +127,18 @@ class View:
         return numbers
 
     def copied(self, observation: Any, numbers: FloatArray) -> bool:
-        """Write the `numbers` of a lone real array in its space. Return whether it is one."""
-        shape, limits = self._quick
-        return (
-            type(observation) is np.ndarray
-            and observation.shape == shape
-            and observation.dtype in _QUICK_TYPES
-            and _copy_inside(observation, limits, numbers)
-        )
+        """Write an observation to `numbers`, and return whether it is plainly inside the space."""
+        try:
+            for keys, shape, place in self._places:
+                found = observation
+                for key in keys:
+                    found = found[key]
+                if getattr(found, "shape", ()) != shape:
+                    return False
+                numbers[place] = found.ravel() if len(shape) > 1 else found
+        except (KeyError, IndexError, TypeError, ValueError):
+            return False
+        return _first_outside(numbers, self._limits[True]) < 0
 
     def vector(self, observation: Any) -> FloatArray:
         """Return an observation's vector, [width]."""
@@ -188,10 +191,12 @@ class View:
         return frozen(np.ones(self.n_actions, np.bool_))
 
     @cached_property
-    def _quick(self) -> tuple[tuple[int, ...] | None, FloatArray]:
-        """The shape of an observation that is a lone array, or else None, and its limits."""
-        lone = len(self.parts) == 1 and not self.parts[0].keys
-        return self.parts[0].shape if lone else None, self._limits[True]
+    def _places(self) -> list[tuple[tuple[str | int, ...], tuple[int, ...], slice | int]]:
+        """Each part's keys and shape, and where its numbers lie among all the numbers."""
+        return [
+            (part.keys, part.shape, slice(end - prod(part.shape), end) if part.shape else end - 1)
+            for part, end in zip(self.parts, self._ends, strict=True)
+        ]
 
     @cached_property
     def _categorical(self) -> bool:
@@ -222,13 +227,6 @@ def _first_outside(numbers: FloatArray, limits: FloatArray) -> int:
         if not limits[0, i] <= number <= limits[1, i] or (limits[2, i] and number % 1):
             return i
     return -1
-
-
-@compiled()
-def _copy_inside(observation: FloatArray, limits: FloatArray, numbers: FloatArray) -> bool:
-    for i, number in enumerate(observation.flat):
-        numbers[i] = number
-    return _first_outside(numbers, limits) < 0
 
 
 def _entry(observation: Any, part: Part) -> FloatArray:
