@@ -3,11 +3,11 @@
 import numpy as np
 
 from mg_envs._support.arrays import BoolArray, FloatArray, IntArray
-from mg_envs._support.compiled import borrowed, compiled
+from mg_envs._support.compiled import compiled
 from mg_envs._support.limits import check_memory
 from mg_envs.planning.stage import Stage
 from mg_envs.policies import PolicyPair, as_tabular
-from mg_envs.solvers.cce import cce_kernel, cce_workspace, find_cce
+from mg_envs.solvers.cce import cce_workspace, find_cce, find_range
 from mg_envs.spec.knowledge import Knowledge
 
 
@@ -30,70 +30,73 @@ class CCE:
         self._masks = np.array(known.max_mask), np.array(known.min_mask)
 
     def __call__(self, step: int, q: FloatArray, states: IntArray) -> Stage:
-        joint, values = self.joint[step], np.empty((len(states), 2))
-        if not _solve(q, states, *self._masks, joint, values, self._workspace, self._spread):
-            q = q[:, states]
-            joint[states] = find_cce(q[0], q[1], self._masks[0][states], self._masks[1][states])
-            values = np.einsum("nab,knab->nk", joint[states], q)
+        joint, values, (rows, columns) = self.joint[step], np.empty((len(states), 2)), self._masks
+        left = states[_spread(q, states, rows, columns, joint)] if self._spread else states
+        if len(left) == len(joint):
+            self._solve(q, rows, columns, joint)
+        else:
+            joint[left] = self._solve(q.take(left, axis=1), rows[left], columns[left], joint[left])
+        _expect(q, states, joint, values)
         return Stage(values)
 
     def policies(self) -> PolicyPair:
         """Return the marginals of the joint play, as fresh tables."""
-        known, (rows, columns) = self._known, _marginals(self.joint)
+        known, (*states, height, width) = self._known, self.joint.shape
+        rows, columns = np.zeros((*states, height)), np.zeros((*states, width))
+        _add_marginals(self.joint, rows, columns)
         return PolicyPair(as_tabular(known, "max", rows), as_tabular(known, "min", columns))
+
+    def _solve(
+        self, q: FloatArray, rows: BoolArray, columns: BoolArray, joint: FloatArray
+    ) -> FloatArray:
+        """Fill `joint` with the CCE of every state, and return it."""
+        # `find_cce` checks its arguments, which takes longer than solving a few small games.
+        if find_range(q[0], q[1], rows, columns, joint, self._workspace, 0, len(joint)):
+            joint[:] = find_cce(q[0], q[1], rows, columns)
+        return joint
 
 
 @compiled()
-def _solve(
-    q: FloatArray,
-    states: IntArray,
-    max_mask: BoolArray,
-    min_mask: BoolArray,
-    joint: FloatArray,
-    values: FloatArray,
-    workspace: FloatArray,
-    spread: bool,
-) -> bool:
-    q, max_mask, min_mask, joint, workspace = borrowed((q, max_mask, min_mask, joint, workspace))
-    for n, s in enumerate(states):
-        solved = spread and _spread(q[0, s], q[1, s], max_mask[s], min_mask[s], joint[s])
-        if not solved and cce_kernel(
-            q[0, s], q[1, s], max_mask[s], min_mask[s], joint[s], workspace
-        ):
-            return False
-        for side in range(2):
-            total = 0.0
-            for a in range(joint.shape[1]):
-                for b in range(joint.shape[2]):
-                    total += joint[s, a, b] * q[side, s, a, b]
-            values[n, side] = total
-    return True
+def _expect(q: FloatArray, states: IntArray, joint: FloatArray, values: FloatArray) -> None:
+    for n in range(len(states)):
+        s, upper, lower = states[n], 0.0, 0.0
+        for a in range(joint.shape[1]):
+            for b in range(joint.shape[2]):
+                upper += joint[s, a, b] * q[0, s, a, b]
+                lower += joint[s, a, b] * q[1, s, a, b]
+        values[n, 0], values[n, 1] = upper, lower
 
 
 @compiled()
 def _spread(
-    upper: FloatArray, lower: FloatArray, rows: BoolArray, columns: BoolArray, joint: FloatArray
-) -> bool:
-    """Fill `joint` with uniform play of the cells that are best for both, if there are any."""
-    most, least, count = -np.inf, np.inf, 0
-    for a, b in np.ndindex(joint.shape):
-        if rows[a] and columns[b]:
-            most, least = max(most, float(upper[a, b])), min(least, float(lower[a, b]))
-    for a, b in np.ndindex(joint.shape):
-        joint[a, b] = rows[a] and columns[b] and upper[a, b] == most and lower[a, b] == least
-        count += int(joint[a, b])
-    joint /= max(count, 1)
-    return count > 0
+    q: FloatArray, states: IntArray, rows: BoolArray, columns: BoolArray, joint: FloatArray
+) -> BoolArray:
+    """Play uniformly the cells that are best for both players. Return which states have none."""
+    left, (height, width) = np.empty(len(states), np.bool_), joint.shape[1:]
+    for n, s in enumerate(states):
+        most, least, count = -np.inf, np.inf, 0
+        for a in range(height):
+            for b in range(width):
+                if rows[s, a] and columns[s, b]:
+                    most, least = max(most, q[0, s, a, b]), min(least, q[1, s, a, b])
+        for a in range(height):
+            for b in range(width):
+                best = q[0, s, a, b] == most and q[1, s, a, b] == least
+                joint[s, a, b] = best and rows[s, a] and columns[s, b]
+                count += int(joint[s, a, b])
+        for a in range(height):
+            for b in range(width):
+                joint[s, a, b] /= max(count, 1)
+        left[n] = count == 0
+    return left
 
 
 @compiled()
-def _marginals(joint: FloatArray) -> tuple[FloatArray, FloatArray]:
+def _add_marginals(joint: FloatArray, rows: FloatArray, columns: FloatArray) -> None:
     horizon, states, height, width = joint.shape
-    rows, columns = np.zeros((horizon, states, height)), np.zeros((horizon, states, width))
     for h in range(horizon):
         for s in range(states):
             for a in range(height):
                 for b in range(width):
                     rows[h, s, a] += joint[h, s, a, b]
                     columns[h, s, b] += joint[h, s, a, b]
-    return rows, columns

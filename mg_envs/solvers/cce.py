@@ -44,7 +44,7 @@ def find_cce(
     floats, min_chunk = plan(a, b, workspace_size)
 
     def work(start: int, stop: int) -> None:
-        if _find_range(*pairs, rows, columns, joint, np.empty(floats), start, stop):
+        if find_range(*pairs, rows, columns, joint, np.empty(floats), start, stop):
             for g in map(int, start + np.flatnonzero(np.isnan(joint[start:stop, 0, 0]))):
                 i, j, up = legal_part("upper", uppers, rows, columns, g)
                 _, _, low = legal_part("lower", lowers, rows, columns, g)
@@ -80,7 +80,7 @@ def cce_kernel(
 
 
 @kernel
-def _find_range(
+def find_range(
     upper: FloatArray,
     lower: FloatArray,
     rows: BoolArray,

@@ -8,8 +8,9 @@ import pytest
 from mg_agents.estimators.value_targeted.bernstein import BernsteinEstimator, weigh
 from mg_agents.estimators.value_targeted.hoeffding import HoeffdingEstimator
 from mg_agents.estimators.value_targeted.mixture_features import design_of
-from mg_agents.estimators.value_targeted.recursive_ridge import feature
-from mg_agents.estimators.value_targeted.targets import episode_targets
+from mg_agents.estimators.value_targeted.projection import HIGH, LOW, MEAN, project
+from mg_agents.estimators.value_targeted.recursive_ridge import symmetric
+from mg_agents.estimators.value_targeted.targets import sharpen
 from mg_envs import LinearMixture, make_game
 from mg_envs.spec.mixtures import DeltaMixture
 
@@ -41,9 +42,15 @@ def test_every_proxy_keeps_the_supermartingale_and_none_could_be_a_tenth_smaller
         chances /= chances.sum()
         noise = outcomes - (mean := chances @ outcomes)
         below, above, excess = rng.exponential(0.1, 3) * rng.integers(2, size=3)
-        prediction = np.array([rng.normal(mean), 0, max(mean - below, -1), min(mean + above, 1), 0])
+        count, known = len(outcomes), np.zeros((len(outcomes), 5, 1))
+        known[:, [MEAN, LOW, HIGH], 0] = (
+            rng.normal(mean),
+            max(mean - below, -1),
+            min(mean + above, 1),
+        )
         variance = chances @ noise**2 + excess if trial % 2 else 1.0
-        weights, proxies = np.array([weigh(prediction, variance, y) for y in outcomes]).T
+        targets = np.tile(outcomes, (count, 1))
+        weights, proxies = weigh(known, np.full(count, variance), targets, np.arange(count))
         assert np.ptp(weights) == 0
 
         exponents, penalties = np.outer(tilts, noise), np.outer(tilts**2 / 2, proxies)
@@ -145,9 +152,10 @@ def test_a_sharpened_target_is_longer_than_both_values():
     estimator = HoeffdingEstimator(design_for(game.mixture), ONE_STEP, 0.05, 1.0)
     for t, cell in enumerate(rng.integers(90, size=200)):
         values = rng.permuted(np.tile(np.linspace(-1, 1, 10), (3, 2, 1)), axis=-1)
-        (target,) = episode_targets(estimator.features, estimator.fit, values, np.array([cell]))
-        rows = np.array([feature(estimator.features, f.copy(), cell) for f in (target, *values[1])])
-        squares = np.sum(rows @ estimator.fit.inverse[0, 0] * rows, axis=1)
+        features, inverse, own = estimator.features, estimator.fit.inverse, np.full(3, cell)
+        (target,) = sharpen(features, inverse, np.zeros(1, int), values[1], own)
+        rows = project(features, np.vstack([target, values[1]]), own).products[:, 1:, 0]
+        squares = np.sum(rows @ symmetric(inverse[0, 0]) * rows, axis=1)
         assert np.abs(target).max() <= 1
         gains.append(squares[0] / squares[1:].max())
         observe(estimator, t + 1, values, cell, 0)

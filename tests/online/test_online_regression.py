@@ -10,15 +10,16 @@ from mg_agents.estimators.value_targeted.bernstein import BernsteinEstimator
 from mg_agents.estimators.value_targeted.hoeffding import HoeffdingEstimator
 from mg_agents.estimators.value_targeted.mixture_features import design_of
 from mg_agents.estimators.value_targeted.paper import PaperHoeffdingEstimator
-from mg_agents.estimators.value_targeted.prediction import BONUS, MEAN, SLACK, predict_cell
+from mg_agents.estimators.value_targeted.prediction import predict
+from mg_agents.estimators.value_targeted.projection import BONUS, HIGH, LOW, MEAN, WIDTH, project
 from mg_agents.estimators.value_targeted.radii import MixtureRadius
 from mg_agents.estimators.value_targeted.recursive_ridge import (
     NOISE_LOG_DET,
     NOISE_RIDGE,
-    add_row,
+    add_rows,
     empty_ridge,
+    symmetric,
 )
-from mg_agents.estimators.value_targeted.simplex_bounds import simplex_bonus
 from mg_envs import make_game
 from mg_envs.spec.mixtures import DeltaMixture
 
@@ -41,7 +42,10 @@ def random_rows(rng, count):
 
 
 def predictions(design, fit, v_next):
-    return np.array([predict_cell(design.features, fit, 0, v_next, z) for z in EVERY_CELL]).T
+    first = np.zeros(1, int)
+    return predict(
+        design.features, fit, first, project(design.features, v_next[None], first, CELLS)
+    )[0]
 
 
 @pytest.mark.parametrize("kind", ["linear", "rbf", "matern", "delta"])
@@ -78,12 +82,10 @@ def test_weighted_rows_and_a_retuned_radius_match_the_dual_form(kind):
     fit = empty_ridge(1, design.blocks, design.dimension, ridge)
     values, cells, outcomes = random_rows(rng, count)
     weights, proxies = rng.uniform(0.5, 20, count), rng.uniform(0.1, 1, count)
-    for t in range(count):
-        before = predict_cell(design.features, fit, 0, values[t], cells[t])
-        residual = values[t, outcomes[t]] - before[MEAN]
-        row = values[t], cells[t], residual, 0.0, weights[t], proxies[t]
-        add_row(design.features, fit, 0, *row)
-        if t == count // 2:
+    for t in np.split(np.arange(count), 2):
+        rows = project(design.features, values[t], cells[t])
+        add_rows(design.features, fit, 0 * t, rows, outcomes[t], weights[t], proxies[t])
+        if t[0] == 0:
             MixtureRadius(ridge, design.norm_bound, 0.05, 1.0).retune(fit)
     fit.radius[:] = 1.0
 
@@ -125,7 +127,7 @@ def test_a_truncated_kernel_reports_exactly_what_it_omits(rank):
     fit = empty_ridge(1, 1, design.dimension, 1.0)
     fit.radius[:] = 1.0
     fast = predictions(design, fit, v_next)
-    kept, omitted = fast[BONUS] - fast[SLACK], fast[SLACK] / mixture.norm_bound
+    kept, omitted = fast[WIDTH], (fast[BONUS] - fast[WIDTH]) / mixture.norm_bound
     centred = v_next - fast[MEAN][:, None]
     whole = np.diag(mixture.weighted_kernel(centred, EVERY_CELL, centred, EVERY_CELL))
     assert design.dimension == (STATES - 1) * rank
@@ -141,18 +143,23 @@ def test_a_kernel_that_is_not_positive_semidefinite_is_refused():
 
 def test_the_simplex_bonus_lies_between_the_exact_maximum_and_the_ellipsoids():
     rng, gains = np.random.default_rng(0), []
-    for _ in range(40):
-        weights, feature = rng.dirichlet(np.full(4, 0.5)), rng.normal(size=4)
-        root = rng.normal(size=(4, 3)) / 5
-        root -= root.mean(axis=0)
-        gram, slope = root @ root.T, feature @ root
+    mixture = make_game("LinearMixture-v0", n_states=STATES, dimension=4).mixture
+    design, fit = design_of(mixture, PLAYABLE, centred=True, rank=None), empty_ridge(1, 1, 3, 1.0)
+    corners, fit.radius[:] = design.features.corners, 1.0
+    for cell in range(CELLS):
+        weights, values = rng.dirichlet(np.full(4, 0.5)), rng.normal(size=STATES)
+        root = corners @ rng.normal(size=(3, 3)) / 5
+        fit.theta[:], fit.sandwich[:] = weights @ corners, corners.T @ root @ root.T @ corners
+        slope = mixture.basis.reshape(4, CELLS, STATES)[:, cell] @ values @ root
         limits = {"type": "ineq", "fun": lambda u, w=weights, r=root: [1 - u @ u, *(w + r @ u)]}
-        exact = -minimize(lambda u, c=slope: -c @ u, np.zeros(3), constraints=limits, tol=1e-10).fun
-        bonus = simplex_bonus(
-            np.linalg.norm(slope, keepdims=True), gram @ feature[:, None], gram, weights, 1.0
-        )[0]
-        assert exact - 1e-6 <= bonus <= np.linalg.norm(slope) + 1e-12
-        gains.append((np.linalg.norm(slope) - bonus, np.linalg.norm(slope) - exact))
+        found = predictions(design, fit, values)[:, cell]
+        for sign, end in ((1, HIGH), (-1, LOW)):
+            best = minimize(
+                lambda u, c=sign * slope: -c @ u, [0, 0, 0], constraints=limits, tol=1e-10
+            )
+            exact, bonus = -best.fun, sign * (found[end] - found[MEAN])
+            assert exact - 1e-6 <= bonus <= np.linalg.norm(slope) + 1e-12
+            gains.append((np.linalg.norm(slope) - bonus, np.linalg.norm(slope) - exact))
     achieved, possible = np.sum(gains, axis=0)
     assert achieved > 0.8 * possible
 
@@ -173,7 +180,7 @@ def ellipsoid_misses(kind, weights, scale, runs, delta):
             if t % 10 == 0:
                 fit = estimator.fit
                 error = (fit.theta - theta)[..., None]
-                distances = (error.mT @ np.linalg.solve(fit.sandwich, error))[..., 0, 0]
+                distances = (error.mT @ np.linalg.solve(symmetric(fit.sandwich), error))[..., 0, 0]
                 if (distances > fit.radius**2).any():
                     misses += 1
                     break

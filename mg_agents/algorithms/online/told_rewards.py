@@ -4,11 +4,12 @@ import numpy as np
 
 from mg_agents.algorithms.online.agent import OnlineAgent
 from mg_agents.algorithms.online.checked_env import TwoPlayerEnv
-from mg_envs._support.arrays import FloatArray, Seed
+from mg_envs._support.arrays import FloatArray, IntArray, Seed
 from mg_envs.data.dataset import Dataset
 from mg_envs.planning.backward import backward_induction
+from mg_envs.planning.correlated import CCE
 from mg_envs.planning.rules import Nash
-from mg_envs.planning.stage import QFunction, WholeModel
+from mg_envs.planning.stage import QFunction, Stage, StageRule, WholeModel
 from mg_envs.policies import PolicyPair, as_tabular, uniform_policies
 from mg_envs.spec.knowledge import Knowledge
 from mg_envs.spec.mixtures import LinearMixture
@@ -34,14 +35,29 @@ class _Prior(WholeModel):
         return (self.rewards[step] + self.spaces.discount * later).__getitem__
 
 
+def _nash_from_cce(known: Knowledge) -> StageRule[QFunction]:
+    """Return the Nash rule by way of the CCE, whose marginals are Nash in a zero-sum game.
+
+    The agents that learn a mixture need the CCE solver anyway, so no second solver is compiled.
+    """
+    cce, every_state = CCE(known), np.arange(len(known.terminal))
+
+    def rule(step: int, q: QFunction, states: IntArray) -> Stage:
+        value = cce(step, np.stack([q(every_state)] * 2), states).value[:, 0]
+        return Stage(value, cce.joint[step, states].sum(2), cce.joint[step, states].sum(1))
+
+    return rule
+
+
 def plan_without_data(known: Knowledge) -> PolicyPair:
     """Return the equilibrium of the told rewards under a prior. With none, play uniformly."""
     if known.rewards is None:
         return uniform_policies(known)
     model, values = _Prior(known, known.rewards), None
     endless = known.horizon is None and model.transitions is not None
+    rule = Nash(known) if known.mixture is None else _nash_from_cce(known)
     for _ in range(min(known.step_limit(), _MOST_SWEEPS) if endless else 1):
-        plan = backward_induction(model, Nash(known), PLAYERS, values)
+        plan = backward_induction(model, rule, PLAYERS, values)
         values = plan.values[0]
     return PolicyPair(*(as_tabular(known, p, plan.tables[p]) for p in PLAYERS))
 

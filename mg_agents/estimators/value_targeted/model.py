@@ -26,8 +26,9 @@ class ValueTargetedModel(WholeModel):
         self.rewards, self.estimator = rewards, estimator
         self.bounds = np.zeros((known.stages, *rewards.shape[1:]))
         stated = clip and "return_range" not in known.guesses and known.return_range
-        self._ends = np.array(stated or (-np.inf, np.inf))
-        self._last, self._rows = (known.horizon or 0) - 1, known.n_max_actions
+        self._ends = tuple(map(float, stated or (-np.inf, np.inf)))
+        self._last, self._shape = (known.horizon or 0) - 1, (2, *known.shape)
+        self._discount = float(known.discount)
 
     def q_function(self, step: int, v_next: FloatArray) -> FloatArray:
         """Return Q̄ and Q̲ of equation 4.3, 6.2 or 6.6, `[S, 2] -> [2, S, A, B]`."""
@@ -36,24 +37,25 @@ class ValueTargetedModel(WholeModel):
             bounds = self.bounds[step]
         else:
             bounds = self.estimator.predict(step, v_next.T.copy())
-        told = self.rewards, self.spaces.discount, self._ends, self.n_states, self._rows
-        return _payoffs(*told, step, bounds, self.bounds)
+        q = np.empty(bounds.shape)
+        _payoffs(self.rewards, self._discount, *self._ends, step, bounds, self.bounds, q)
+        return q.reshape(self._shape)
 
 
 @compiled()
 def _payoffs(
     rewards: FloatArray,
     discount: float,
-    ends: FloatArray,
-    states: int,
-    rows: int,
+    least: float,
+    most: float,
     step: int,
     bounds: FloatArray,
     kept: FloatArray,
-) -> FloatArray:
-    q, layer = np.empty(bounds.shape), step % len(rewards)
+    q: FloatArray,
+) -> None:
+    layer = step % len(rewards)
     for z in range(bounds.shape[1]):
-        kept[step, 0, z], kept[step, 1, z] = bounds[0, z], bounds[1, z]
-        q[0, z] = min(rewards[layer, 0, z] + discount * bounds[0, z], ends[1])
-        q[1, z] = max(rewards[layer, 1, z] + discount * bounds[1, z], ends[0])
-    return q.reshape((2, states, rows, -1))
+        upper, lower = bounds[0, z], bounds[1, z]
+        kept[step, 0, z], kept[step, 1, z] = upper, lower
+        q[0, z] = min(rewards[layer, 0, z] + discount * upper, most)
+        q[1, z] = max(rewards[layer, 1, z] + discount * lower, least)

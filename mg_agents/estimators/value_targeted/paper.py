@@ -8,15 +8,10 @@ import numpy as np
 
 from mg_agents.estimators.value_targeted.estimator import RidgeEstimator
 from mg_agents.estimators.value_targeted.mixture_features import MixtureDesign
-from mg_agents.estimators.value_targeted.prediction import (
-    BONUS,
-    MEAN,
-    predict,
-    predict_cell,
-    project,
-)
+from mg_agents.estimators.value_targeted.prediction import predict
+from mg_agents.estimators.value_targeted.projection import BONUS, MEAN, Projection, project
 from mg_agents.estimators.value_targeted.radii import paper_bernstein_radius, paper_hoeffding_radius
-from mg_agents.estimators.value_targeted.recursive_ridge import LOG_DET, add_row
+from mg_agents.estimators.value_targeted.recursive_ridge import LOG_DET, add_rows
 from mg_envs._support.arrays import FloatArray, IntArray
 
 _TIE_BREAK = 1e-3
@@ -44,21 +39,17 @@ class PaperHoeffdingEstimator(RidgeEstimator):
 
     def predict(self, step: int, v_next: FloatArray) -> FloatArray:
         rewards = self.rewards[step].ravel() / self.unit
-        cells, v_next = len(rewards), v_next / self.unit
-        bounds, projection = np.empty((2, cells)), project(self.features.tables, v_next, 0, cells)
-        for side, sign in enumerate((1, -1)):
-            n = 2 * step + side
-            out = predict(self.features, self.fit, n, v_next[side], projection[side], 0, cells, 0)
-            bounds[side] = out[MEAN] + sign * out[BONUS]
+        values = project(self.features, v_next / self.unit, np.zeros(2, np.int64), len(rewards))
+        out = predict(self.features, self.fit, 2 * step + np.arange(2), values)
+        bounds = out[:, MEAN] + np.array([[1], [-1]]) * out[:, BONUS]
         clipped = np.clip(rewards + bounds, -self.horizon, self.horizon)
         # Where all of Q is clipped, any play is a CCE. A trace of the excess breaks those ties.
         excess = rewards + bounds - clipped
         return self.unit * (clipped + _TIE_BREAK * excess / (1 + np.abs(excess).max()) - rewards)
 
     def update(self, count: int, values: FloatArray, cells: IntArray, outcomes: IntArray) -> None:
-        for h, (cell, outcome) in enumerate(zip(cells, outcomes, strict=True)):
-            for side in range(2):
-                self._observe(2 * h + side, values[h + 1, side] / self.unit, cell, outcome, count)
+        targets = values[1 : 1 + len(cells)].reshape(-1, values.shape[2]) / self.unit
+        self._observe(project(self.features, targets, cells.repeat(2)), outcomes.repeat(2), count)
         self._set_radii(count)
 
     def absorb(
@@ -72,9 +63,8 @@ class PaperHoeffdingEstimator(RidgeEstimator):
     def _ridge(self) -> float:
         return 1.0
 
-    def _observe(self, n: int, v_next: FloatArray, cell: int, outcome: int, count: int) -> None:
-        residual = v_next[outcome] - predict_cell(self.features, self.fit, n, v_next, cell)[MEAN]
-        add_row(self.features, self.fit, n, v_next, cell, residual, 0.0, 1.0, 1.0)
+    def _observe(self, rows: Projection, outcomes: IntArray, count: int) -> None:
+        add_rows(self.features, self.fit, np.arange(len(outcomes)), rows, outcomes)
 
     def _set_radii(self, count: int) -> None:
         gain = self.fit.totals[..., LOG_DET].sum(axis=1, keepdims=True) / 2
@@ -106,19 +96,20 @@ class PaperBernsteinEstimator(PaperHoeffdingEstimator):
     def _ridge(self) -> float:
         return 1 / (self.alpha * self.norm_bound) ** 2
 
-    def _observe(self, n: int, v_next: FloatArray, cell: int, outcome: int, count: int) -> None:
-        features, fit, horizon, m = self.features, self.fit, self.horizon, self.means + n
-        first = predict_cell(features, fit, n, v_next, cell)
-        second = predict_cell(features, fit, m, v_next**2, cell)
+    def _observe(self, rows: Projection, outcomes: IntArray, count: int) -> None:
+        features, fit, most, n = self.features, self.fit, self.horizon**2, np.arange(len(outcomes))
+        squares = project(features, rows.targets**2, rows.firsts)
+        first = predict(features, fit, n, rows)[..., 0].T
+        second = predict(features, fit, self.means + n, squares)[..., 0].T
         # The printed estimator squares the wrong term, and is negative more often than not.
-        variance = np.clip(second[MEAN], 0, horizon**2) - min(first[MEAN] ** 2, horizon**2)
+        variance = second[MEAN].clip(0, most) - np.minimum(first[MEAN] ** 2, most)
         fine, coarse, _ = self._radii(count - 1)
-        error = min(horizon**2, second[BONUS])
-        error += min(horizon**2, 2 * horizon * first[BONUS] * coarse / fine)
-        proxy, weight = float(max(variance + error, self.alpha**2)), self.second_weight
-        seen = v_next[outcome]
-        add_row(features, fit, n, v_next, cell, seen - first[MEAN], 0.0, 1 / proxy, proxy)
-        add_row(features, fit, m, v_next**2, cell, seen**2 - second[MEAN], 0.0, weight, 1 / weight)
+        error = np.minimum(most, second[BONUS])
+        error += np.minimum(most, 2 * self.horizon * first[BONUS] * coarse / fine)
+        proxies = np.maximum(variance + error, self.alpha**2)
+        weights = np.full(len(n), self.second_weight)
+        add_rows(features, fit, n, rows, outcomes, 1 / proxies, proxies)
+        add_rows(features, fit, self.means + n, squares, outcomes, weights, 1 / weights)
 
     def _set_radii(self, count: int) -> None:
         fine, _, second = self._radii(count)

@@ -1,153 +1,141 @@
-"""What a value-targeted regression says of the expected next value: equation 4.4.
+"""Confidence intervals for the expected value of a target: equation 4.4.
 
-Cells lie along the last axis, so that the loops over them use vector instructions.
+Python calls each kernel in turn. A kernel that called the others would compile them a second time.
 """
-
-from typing import Any
 
 import numpy as np
 
 from mg_agents.estimators.value_targeted.mixture_features import MixtureFeatures
-from mg_agents.estimators.value_targeted.recursive_ridge import REORDER, Ridge, quadratic
-from mg_agents.estimators.value_targeted.simplex_bounds import hull_reach
-from mg_envs._support.arrays import FloatArray
-from mg_envs._support.compiled import borrowed, compiled
-
-# Rows of a prediction. The truth lies in MEAN ± BONUS and in [LOW, HIGH], which may be tighter.
-# SLACK is the part of BONUS that no amount of data removes.
-MEAN, BONUS, LOW, HIGH, SLACK = range(5)
-
-# Numba would compile a function again for each literal argument.
-ZERO: Any = np.int64(0)
-_ONE: Any = np.int64(1)
-
-
-@compiled(fastmath=REORDER)
-def project(tables: FloatArray, values: FloatArray, first: int, count: int) -> FloatArray:
-    """Return `[T, 1 + k, count]`: the tables of `count` cells from `first`, times `values[T, S]`.
-
-    Tables that all cells share give one column.
-    """
-    if tables.shape[2] == 1:
-        first, count = 0, 1
-    projection = np.zeros((len(values), len(tables), count))
-    for i in range(len(tables)):
-        for s in range(values.shape[1]):
-            for t in range(len(values)):
-                value = values[t, s]
-                # An unsigned index needs no test for wrapping, which would stop vectorisation.
-                for z in range(count):
-                    projection[t, i, z] += value * tables[i, s, np.uint64(first + z)]
-    return projection
+from mg_agents.estimators.value_targeted.projection import (
+    BONUS,
+    HIGH,
+    LOW,
+    MEAN,
+    REORDER,
+    WIDTH,
+    Projection,
+)
+from mg_agents.estimators.value_targeted.recursive_ridge import Ridge
+from mg_agents.estimators.value_targeted.simplex_bounds import keep_to_simplex
+from mg_envs._support.arrays import FloatArray, IntArray
+from mg_envs._support.compiled import compiled
 
 
-@compiled(fastmath=REORDER)
 def predict(
     features: MixtureFeatures,
     fit: Ridge,
-    n: int,
-    v_next: FloatArray,
-    projection: FloatArray,
-    first: int,
-    count: int,
-    sign: int,
+    regressions: IntArray,
+    projection: Projection,
+    alternate: bool = False,
 ) -> FloatArray:
-    """Return `[5, count]`: what regression n says of P V in `count` cells from `first`.
+    """Return `[T, 5, cells]`: what each of `regressions[T]` predicts of its target's mean.
 
-    `projection` is `project`'s, for `v_next`. The bonus is β √(φᵀ Λ⁻¹ M Λ⁻¹ φ) plus the model's
-    own error. A positive `sign` says that only HIGH will be used, a negative one LOW, 0 both.
+    `alternate` saves work where only HIGH is needed of even targets, and only LOW of odd ones.
     """
-    v_next, projection = borrowed(v_next), borrowed(projection)
-    theta, spread, radius, support = fit.theta[n], fit.sandwich[n], fit.radius[n], features.support
-    queries, shared = projection[1:], features.tables.shape[2] == 1
-    out, means, widths = np.empty((5, count)), np.zeros(count), np.zeros(count)
-    if not shared:
-        _basis_moments(theta[0], spread[0], queries, means, widths)
-    elif len(theta) == 1:
-        factors = features.factors[first : first + count]
-        _kernel_moments(theta[0], spread[0], queries.ravel(), factors, means, widths)
-    else:
-        query, pulled = queries.ravel(), np.empty(len(queries))
-        for z in range(count):
-            widths[z] = quadratic(spread[first + z], query, pulled)
-            for i in range(len(query)):
-                means[z] += theta[first + z, i] * query[i]
-
-    norm = least = most = 0.0
-    for i in range(len(queries) * shared):
-        norm += queries[i, 0] ** 2
-    norm = np.sqrt(norm)
-    for z in range(count):
-        widths[z] = np.sqrt(max(widths[z], 0.0))
-    for z in range(count):
-        if z == 0 or len(support) > 1:
-            row, least, most = first + z if len(support) > 1 else 0, np.inf, -np.inf
-            for s in range(len(v_next)):
-                if support[row, s]:
-                    least, most = min(least, v_next[s]), max(most, v_next[s])
-        slack = (
-            features.misspecification * (most - least) / 2 + features.residuals[first + z] * norm
+    theta, _, sandwich, _, _, radius = fit
+    _, firsts, products, limits = projection
+    count, tables, columns = products.shape
+    out = np.zeros((count, 5, limits.shape[2]))
+    if features.tables.shape[2] == 1:
+        _kernel_moments(theta, sandwich, features.factors, regressions, firsts, products, out)
+        _intervals(radius, regressions, firsts, products, limits, out)
+        return out
+    spreads, pulled = (
+        np.empty((count, tables - 1, tables - 1)),
+        np.empty((count, tables - 1, columns)),
+    )
+    _basis_moments(theta, sandwich, regressions, products, spreads, pulled, out)
+    _intervals(radius, regressions, firsts, products, limits, out)
+    if len(corners := features.corners):
+        keep_to_simplex(
+            corners, theta, radius, regressions, spreads, pulled, products, limits, alternate, out
         )
-        mean = means[z] + projection[0, 0 if shared else z]
-        bonus = radius[first + z if len(radius) > 1 else 0] * widths[z] + slack
-        out[MEAN, z], out[BONUS, z], out[SLACK, z] = mean, bonus, slack
-        out[LOW, z] = min(max(mean - bonus, least), most)
-        out[HIGH, z] = min(max(mean + bonus, least), most)
-
-    if len(features.corners):
-        ellipsoid = theta[0], spread[0], radius[0]
-        reach = hull_reach(features.corners, *ellipsoid, queries, means, widths, sign)
-        for z in range(count):
-            out[LOW, z] = max(out[LOW, z], projection[0, z] + reach[0, z] - out[SLACK, z])
-            out[HIGH, z] = min(out[HIGH, z], projection[0, z] + reach[1, z] + out[SLACK, z])
     return out
-
-
-@compiled()
-def predict_cell(
-    features: MixtureFeatures, fit: Ridge, n: int, target: FloatArray, cell: int
-) -> FloatArray:
-    """Return regression n's prediction of P target in one cell, `[5]`."""
-    projection = project(features.tables, target.reshape(1, -1), cell, _ONE)[0]
-    return predict(features, fit, n, target, projection, cell, _ONE, ZERO).ravel()
 
 
 @compiled(fastmath=REORDER)
 def _basis_moments(
     theta: FloatArray,
-    spread: FloatArray,
-    queries: FloatArray,
-    means: FloatArray,
-    squares: FloatArray,
+    sandwich: FloatArray,
+    regressions: IntArray,
+    products: FloatArray,
+    spreads: FloatArray,
+    pulled: FloatArray,
+    out: FloatArray,
 ) -> None:
-    """Add ⟨φ, θ⟩ to `means` and φᵀ spread φ to `squares`, for each column φ of `queries`."""
-    pulled = spread @ queries
-    for i in range(len(queries)):
-        for z in range(len(means)):
-            means[z] += theta[i] * queries[i, z]
-            squares[z] += pulled[i, z] * queries[i, z]
+    """Add ⟨φ, θ⟩ to MEAN and φᵀ W φ to WIDTH. Fill `spreads` with W, and `pulled` with W φ."""
+    count, k, cells = pulled.shape
+    for t in range(count):
+        n = regressions[t]
+        for i in range(k):
+            for j in range(i + 1):
+                spreads[t, i, j] = spreads[t, j, i] = sandwich[n, 0, i, j]
+        np.dot(spreads[t], products[t, 1:], pulled[t])
+        for i in range(k):
+            slope = theta[n, 0, i]
+            for z in range(cells):
+                out[t, MEAN, z] += slope * products[t, 1 + i, z]
+                out[t, WIDTH, z] += pulled[t, i, z] * products[t, 1 + i, z]
 
 
 @compiled(fastmath=REORDER)
 def _kernel_moments(
     theta: FloatArray,
-    spread: FloatArray,
-    query: FloatArray,
+    sandwich: FloatArray,
     factors: FloatArray,
-    means: FloatArray,
-    squares: FloatArray,
+    regressions: IntArray,
+    firsts: IntArray,
+    products: FloatArray,
+    out: FloatArray,
 ) -> None:
-    """Do the same for φ = query ⊗ factors[z]. Summing the query out leaves r² work a cell."""
-    r = factors.shape[1]
-    slope, curvature, pulled = np.zeros(r), np.zeros((r, r)), np.empty(r)
-    for i in range(len(query)):
-        for p in range(r):
-            slope[p] += query[i] * theta[i * r + p]
-            for j in range(len(query)):
-                scale, block = query[i] * query[j], spread[i * r + p, j * r : j * r + r]
+    """Add the same for φ = products ⊗ factors[z]. Summing the products out leaves r² a cell."""
+    k, r = products.shape[1] - 1, factors.shape[1]
+    # `folded` sums the rows (i, p) of W's lower triangle, with half of its diagonal. `form` holds
+    # the quadratic form in the factors, and in its last column the linear one.
+    folded, form = np.empty((1, k * r)), np.empty((r, r + 1))
+    for t in range(len(products)):
+        for z in range(out.shape[2]):
+            n, cell = regressions[t], firsts[t] + z
+            block = cell if theta.shape[1] > 1 else 0
+            for p in range(r if z == 0 or theta.shape[1] > 1 else 0):
+                folded.fill(0.0)
+                for q in range(r + 1):
+                    form[p, q] = 0.0
+                for i in range(k):
+                    row, weight = i * r + p, products[t, 1 + i, 0]
+                    form[p, r] += weight * theta[n, block, row]
+                    for column in range(row):
+                        folded[0, column] += weight * sandwich[n, block, row, column]
+                    folded[0, row] += weight * sandwich[n, block, row, row] / 2
+                for j in range(k):
+                    weight = 2 * products[t, 1 + j, 0]
+                    for q in range(r):
+                        form[p, q] += weight * folded[0, np.uint64(j * r + q)]
+            for p in range(r):
+                total = 0.0
                 for q in range(r):
-                    curvature[p, q] += scale * block[q]
-    for z in range(len(factors)):
-        squares[z] += quadratic(curvature, factors[z], pulled)
-        for p in range(r):
-            means[z] += slope[p] * factors[z, p]
+                    total += form[p, q] * factors[cell, q]
+                out[t, MEAN, z] += factors[cell, p] * form[p, r]
+                out[t, WIDTH, z] += factors[cell, p] * total
+
+
+@compiled()
+def _intervals(
+    radius: FloatArray,
+    regressions: IntArray,
+    firsts: IntArray,
+    products: FloatArray,
+    limits: FloatArray,
+    out: FloatArray,
+) -> None:
+    """Complete a prediction whose MEAN lacks the prior, and whose WIDTH is still squared."""
+    for t in range(len(out)):
+        n, first = regressions[t], firsts[t]
+        for z in range(out.shape[2]):
+            mean = out[t, MEAN, z] + products[t, 0, z if products.shape[2] > 1 else 0]
+            width = np.sqrt(max(out[t, WIDTH, z], 0.0))
+            beta = radius[n, np.uint64(first + z if radius.shape[1] > 1 else 0)]
+            bonus, least, most = beta * width + limits[t, 0, z], limits[t, 1, z], limits[t, 2, z]
+            out[t, MEAN, z], out[t, WIDTH, z], out[t, BONUS, z] = mean, width, bonus
+            out[t, LOW, z] = min(max(mean - bonus, least), most)
+            out[t, HIGH, z] = min(max(mean + bonus, least), most)

@@ -11,6 +11,7 @@ from mg_agents.estimators.value_targeted.recursive_ridge import (
     NOISE_RIDGE,
     OFFSET,
     Ridge,
+    symmetric,
 )
 from mg_agents.tuning import NOISE_RIDGES
 from mg_envs._support.arrays import FloatArray
@@ -29,37 +30,50 @@ class MixtureRadius:
     delta: float
     scale: float
 
+    def begin(self, fit: Ridge) -> None:
+        """Set the radii of regressions that have no rows, for which κ = λ is best."""
+        fit.totals[..., OFFSET] = self._offsets(fit, np.array(self.ridge))
+        self.refresh(fit)
+
+    def refresh(self, fit: Ridge) -> None:
+        """Bring every block's β up to date with its totals."""
+        _refresh(fit.totals, fit.radius, self.scale)
+
     def retune(self, fit: Ridge) -> None:
         """Give each block the κ that makes its bonuses smallest on the rows it has seen. O(D³)."""
-        identity = np.eye(fit.theta.shape[-1])
-        union = 2 * (log(len(NOISE_RIDGES) * max(fit.radius.size, 1)) - log(self.delta))
         choices = self.ridge * np.array(NOISE_RIDGES)
-        offsets = (self.ridge * self.norm_bound) ** 2 / choices + union
-        for n, (inverse, totals) in enumerate(zip(fit.inverse, fit.totals, strict=True)):
-            precisions, axes = np.linalg.eigh(fit.noise_inverse[n])
+        offsets = self._offsets(fit, choices)
+        for n, totals in enumerate(fit.totals):
+            precisions, axes = np.linalg.eigh(fit.noise_inverse[n], "L")
             spectrum = (1 / precisions - totals[:, NOISE_RIDGE, None]).clip(min=0)
             spectra = spectrum + choices[:, None, None]
             log_dets = np.log(spectra / choices[:, None, None]).sum(axis=-1)
             # Σ w xᵀ Λ⁻¹ M Λ⁻¹ x over the rows is the trace of M Λ⁻¹ (I - λ Λ⁻¹).
-            exposure = np.sum(axes * (inverse @ (identity - self.ridge * inverse) @ axes), axis=-2)
+            pulled = symmetric(fit.inverse[n]) @ axes
+            exposure = np.sum(pulled * (axes - self.ridge * pulled), axis=-2)
             widths = np.sum(spectra * (exposure + 1e-9 / self.ridge), axis=-1)
             best = np.argmin(widths * (log_dets + offsets[:, None]), axis=0)
 
             blocks = np.arange(len(best))
             roots = np.sqrt(spectra[best, blocks])[:, None]
-            outer, inner = inverse @ axes * roots, axes / roots
+            outer, inner = pulled * roots, axes / roots
             fit.sandwich[n], fit.noise_inverse[n] = outer @ outer.mT, inner @ inner.mT
             totals[:, NOISE_LOG_DET] = log_dets[best, blocks]
             totals[:, NOISE_RIDGE], totals[:, OFFSET] = choices[best], offsets[best]
-        refresh_radii(fit.totals, fit.radius, self.scale)
+        self.refresh(fit)
+
+    def _offsets(self, fit: Ridge, noise_ridges: FloatArray) -> FloatArray:
+        """Return the part of β² that does not depend on the data, for each κ."""
+        union = 2 * (log(len(NOISE_RIDGES) * max(fit.radius.size, 1)) - log(self.delta))
+        return (self.ridge * self.norm_bound) ** 2 / noise_ridges + union
 
 
 @compiled()
-def refresh_radii(totals: FloatArray, radius: FloatArray, scale: float) -> None:
-    """Bring every block's β up to date with its totals."""
-    for n, block in np.ndindex(radius.shape):
-        noise = totals[n, block, NOISE_LOG_DET] + totals[n, block, OFFSET]
-        radius[n, block] = scale * (np.sqrt(noise) + np.sqrt(totals[n, block, BIAS]))
+def _refresh(totals: FloatArray, radius: FloatArray, scale: float) -> None:
+    for n in range(len(radius)):
+        for block in range(radius.shape[1]):
+            noise = totals[n, block, NOISE_LOG_DET] + totals[n, block, OFFSET]
+            radius[n, block] = scale * (np.sqrt(noise) + np.sqrt(totals[n, block, BIAS]))
 
 
 def paper_hoeffding_radius(

@@ -8,21 +8,21 @@ from typing import NamedTuple
 import numpy as np
 
 from mg_agents.estimators.value_targeted.mixture_features import MixtureFeatures
-from mg_envs._support.arrays import FloatArray
+from mg_agents.estimators.value_targeted.projection import REORDER, Projection
+from mg_envs._support.arrays import FloatArray, IntArray
 from mg_envs._support.compiled import compiled
 
 # Columns of `Ridge.totals`: log det(Λ/λ), log det(M/κ), Σ slack² / proxy, κ, and the part of β²
 # that does not depend on the data.
 LOG_DET, NOISE_LOG_DET, BIAS, NOISE_RIDGE, OFFSET = range(5)
 
-# Sums may be reordered, which lets them use vector instructions.
-REORDER = {"reassoc", "contract"}
-
 
 class Ridge(NamedTuple):
     """N independent regressions, each in G blocks: one in all, or one for each cell.
 
     With rows x, weights w and noise proxies v, Λ = λI + Σ w x xᵀ and M = κI + Σ w² v x xᵀ.
+    The matrices are symmetric, and only their lower triangles are kept up to date, which halves
+    the cost of a row. `symmetric` fills in the rest.
     """
 
     theta: FloatArray
@@ -54,79 +54,92 @@ def empty_ridge(count: int, blocks: int, dimension: int, ridge: float) -> Ridge:
     )
 
 
-@compiled(fastmath=REORDER)
-def feature(features: MixtureFeatures, target: FloatArray, cell: int) -> FloatArray:
-    """Return φ_target(cell), `[D]`."""
-    tables, factors = features.tables, features.factors[cell]
-    column, r = cell if tables.shape[2] > 1 else 0, len(factors)
-    x = np.empty((len(tables) - 1) * r)
-    for i in range(len(tables) - 1):
-        total = 0.0
-        for s in range(len(target)):
-            total += tables[1 + i, s, column] * target[s]
-        for p in range(r):
-            x[i * r + p] = total * factors[p]
-    return x
+def symmetric(matrices: FloatArray) -> FloatArray:
+    """Return the symmetric matrices that have the lower triangles of `matrices[..., D, D]`."""
+    return np.where(np.tri(matrices.shape[-1], dtype=bool), matrices, matrices.mT)
 
 
-@compiled(fastmath=REORDER)
-def add_row(
+def add_rows(
     features: MixtureFeatures,
     fit: Ridge,
-    n: int,
-    target: FloatArray,
-    cell: int,
-    residual: float,
-    slack: float,
-    weight: float,
-    proxy: float,
+    regressions: IntArray,
+    rows: Projection,
+    outcomes: IntArray,
+    weights: FloatArray | None = None,
+    proxies: FloatArray | None = None,
 ) -> None:
-    """Add the row φ_target(cell) to regression n, by recursive least squares.
+    """Add each of T rows to its entry of `regressions`, in order, by recursive least squares.
 
-    `residual` is the outcome's target less the mean that was predicted for it, and `slack` bounds
-    the model's own error in that row.
+    A row is a target in one cell, and the next state that followed. `weights[T]` and noise
+    `proxies[T]` are 1 by default.
     """
-    x, block = feature(features, target, cell), cell if fit.theta.shape[1] > 1 else 0
-    u, growth = _downdate(fit.inverse[n, block], x, weight)
-    gain = weight / (1.0 + growth)
-    for i in range(len(x)):
-        fit.theta[n, block, i] += gain * residual * u[i]
-    fit.totals[n, block, LOG_DET] += np.log1p(growth)
+    if weights is None or proxies is None:
+        weights = proxies = np.ones(len(outcomes))
+    _add_rows(*fit[:5], features.factors, regressions, *rows, outcomes, weights, proxies)
 
-    growth = _downdate(fit.noise_inverse[n, block], x, weight * weight * proxy)[1]
-    # The new Λ⁻¹ is (I - gain u xᵀ) Λ⁻¹, so W becomes (I - gain u xᵀ) W (…)ᵀ + gain² v u uᵀ.
-    sandwich, y = fit.sandwich[n, block], np.empty(len(x))
-    square = quadratic(sandwich, x, y)
-    for i in range(len(x)):
-        y[i] = gain * (0.5 * gain * (square + proxy) * u[i] - y[i])
-    for i in range(len(x)):
-        for j in range(len(x)):
-            sandwich[i, j] += u[i] * y[j] + y[i] * u[j]
-    fit.totals[n, block, NOISE_LOG_DET] += np.log1p(growth)
-    fit.totals[n, block, BIAS] += slack**2 / proxy
+
+@compiled(fastmath=REORDER, error_model="numpy")
+def _add_rows(
+    theta: FloatArray,
+    inverse: FloatArray,
+    sandwich: FloatArray,
+    noise_inverse: FloatArray,
+    totals: FloatArray,
+    factors: FloatArray,
+    regressions: IntArray,
+    targets: FloatArray,
+    cells: IntArray,
+    products: FloatArray,
+    limits: FloatArray,
+    outcomes: IntArray,
+    weights: FloatArray,
+    proxies: FloatArray,
+) -> None:
+    size, r = theta.shape[2], factors.shape[1]
+    x, u, y = np.empty(size), np.empty(size), np.empty(size)
+    for t in range(len(cells)):
+        n, block = regressions[t], cells[t] if theta.shape[1] > 1 else 0
+        weight, proxy = weights[t], proxies[t]
+        residual = targets[t, outcomes[t]] - products[t, 0, 0]
+        for i in range(size):
+            x[i] = products[t, 1 + i // r, 0] * factors[cells[t], i % r]
+            residual -= x[i] * theta[n, block, i]
+        totals[n, block, BIAS] += limits[t, 0, 0] * limits[t, 0, 0] / proxy
+
+        # Sherman–Morrison: (A + w x xᵀ)⁻¹ = A⁻¹ - gain u uᵀ, where u = A⁻¹ x. M goes first, so
+        # that `u` and `gain` are Λ's afterwards.
+        gain = 0.0
+        for column in (NOISE_LOG_DET, LOG_DET):
+            matrix = inverse[n, block] if column == LOG_DET else noise_inverse[n, block]
+            w = weight if column == LOG_DET else weight * weight * proxy
+            growth = w * quadratic(matrix, x, u)
+            gain = w / (1.0 + growth)
+            totals[n, block, column] += np.log1p(growth)
+            for i in range(size):
+                scale = gain * u[i]
+                for j in range(i + 1):
+                    matrix[i, j] -= scale * u[j]
+
+        # The new Λ⁻¹ is (I - gain u xᵀ) Λ⁻¹, so W becomes (I - gain u xᵀ) W (…)ᵀ + gain² v u uᵀ.
+        matrix = sandwich[n, block]
+        square = quadratic(matrix, x, y)
+        for i in range(size):
+            theta[n, block, i] += gain * residual * u[i]
+            y[i] = gain * (0.5 * gain * (square + proxy) * u[i] - y[i])
+            u_i, y_i = u[i], y[i]
+            for j in range(i + 1):
+                matrix[i, j] += u_i * y[j] + y_i * u[j]
 
 
 @compiled(fastmath=REORDER)
 def quadratic(matrix: FloatArray, x: FloatArray, product: FloatArray) -> float:
-    """Return xᵀ A x, and fill `product` with A x."""
+    """Return xᵀ A x, and fill `product` with A x. Only the lower triangle of A is read."""
     square = 0.0
     for i in range(len(x)):
-        total = 0.0
-        for j in range(len(x)):
+        total, own = 0.0, x[i]
+        for j in range(i):
             total += matrix[i, j] * x[j]
-        product[i] = total
-        square += total * x[i]
+            product[j] += matrix[i, j] * own
+        product[i] = total + matrix[i, i] * own
+        square += (total + product[i]) * own
     return max(square, 0.0)
-
-
-@compiled(fastmath=REORDER)
-def _downdate(inverse: FloatArray, x: FloatArray, weight: float) -> tuple[FloatArray, float]:
-    """Turn A⁻¹ into (A + w x xᵀ)⁻¹ by Sherman–Morrison; return the old A⁻¹ x and w xᵀ A⁻¹ x."""
-    u = np.empty(len(x))
-    square = quadratic(inverse, x, u)
-    # Splitting the scale evenly keeps the matrix exactly symmetric.
-    half = u * np.sqrt(weight / (1.0 + weight * square))
-    for i in range(len(x)):
-        for j in range(len(x)):
-            inverse[i, j] -= half[i] * half[j]
-    return u, weight * square

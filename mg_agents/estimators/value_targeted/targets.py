@@ -1,18 +1,18 @@
-"""The function of the next state that each row regresses.
+"""The choice of each row's target, the function of the next state that it regresses.
 
 Every such function estimates the same θ, and the confidence set allows any that is chosen before
-the outcome. So a target may be rescaled, or exchanged for one that teaches more.
+the outcome. So a target may be rescaled, or exchanged for one that is more informative.
 """
 
 import numpy as np
 
 from mg_agents.estimators.value_targeted.mixture_features import MixtureFeatures
-from mg_agents.estimators.value_targeted.recursive_ridge import Ridge, feature, quadratic
+from mg_agents.estimators.value_targeted.projection import project
+from mg_agents.estimators.value_targeted.recursive_ridge import quadratic
 from mg_envs._support.arrays import BoolArray, FloatArray, IntArray
 from mg_envs._support.compiled import compiled
 
 
-@compiled()
 def regressions_per_step(features: MixtureFeatures) -> int:
     """Return 1 under a basis, where V̄ and V̲ share a regression, and 2 under a kernel.
 
@@ -22,68 +22,75 @@ def regressions_per_step(features: MixtureFeatures) -> int:
     return 1 if features.tables.shape[2] > 1 else 2
 
 
-@compiled()
-def episode_targets(
-    features: MixtureFeatures, fit: Ridge, values: FloatArray, cells: IntArray
-) -> FloatArray:
-    """Return `[N, S]` in [-1, 1]: the target of each regression that the episode reached."""
-    sides = regressions_per_step(features)
-    targets = np.empty((sides * len(cells), values.shape[2]))
-    upper, lower = np.empty(values.shape[2]), np.empty(values.shape[2])
-    for h, cell in enumerate(cells):
-        support = support_of(features, cell)
-        if sides == 1:
-            rescale(values[h + 1, 0], support, upper)
-            rescale(values[h + 1, 1], support, lower)
-            sharpen(features, fit.inverse[h, 0], upper, lower, cell, targets[h])
-        else:
-            rescale(values[h + 1, 0], support, targets[2 * h])
-            rescale(values[h + 1, 1], support, targets[2 * h + 1])
-    return targets
+def rescale(
+    values: FloatArray, support: BoolArray, cells: IntArray
+) -> tuple[FloatArray, FloatArray]:
+    """Return f `[T, S]` and (m, c) `[T, 2]`, such that `values[T, S]` = m + c f.
 
-
-@compiled()
-def support_of(features: MixtureFeatures, cell: int) -> BoolArray:
-    """Return the next states that are possible from `cell`, `[S]`."""
-    return features.support[cell if len(features.support) > 1 else 0]
-
-
-@compiled()
-def rescale(values: FloatArray, support: BoolArray, scaled: FloatArray) -> tuple[float, float]:
-    """Fill `scaled` with f and return m and c, where values = m + c f and f spans [-1, 1].
-
-    That is on `support`. f is zero off it, and everywhere if c = 0.
+    Each f spans [-1, 1] on the next states that `support` allows after its entry of `cells`. It is
+    zero in other states, and everywhere if c = 0.
     """
-    least, most = np.inf, -np.inf
-    for s in range(len(values)):
-        if support[s]:
-            least, most = min(least, values[s]), max(most, values[s])
-    for s in range(len(values)):
-        varies = support[s] and most > least
-        scaled[s] = 2 * ((values[s] - least) / (most - least)) - 1 if varies else 0.0
-    return (least + most) / 2, (most - least) / 2
+    scaled, frames = np.empty(values.shape), np.empty((len(values), 2))
+    _rescale(values, support, cells, scaled, frames)
+    return scaled, frames
 
 
-@compiled()
 def sharpen(
     features: MixtureFeatures,
     inverse: FloatArray,
-    upper: FloatArray,
-    lower: FloatArray,
-    cell: int,
-    target: FloatArray,
-) -> None:
-    """Fill `target` with signs f whose φ_f is at least as long as those of `upper` and `lower`.
+    regressions: IntArray,
+    pairs: FloatArray,
+    cells: IntArray,
+) -> FloatArray:
+    """Return signs f `[T, S]` whose features φ_f are at least as long as those of both of a pair.
 
-    Length is in the norm of Λ⁻¹. f holds the signs of its gradient at the longer of the two. The
-    length is convex in f, so that step cannot shorten it; further steps gain nothing in regret.
+    `pairs[2 T, S]` holds two targets for each of `regressions[T]`, and `cells[2 T]` their cells.
+    Length is in the norm of that regression's Λ⁻¹, from `inverse`. f holds the signs of the
+    length's gradient at the longer target. The length is convex in f, so that step cannot shorten
+    it. Further steps did not lower the regret.
     """
-    pulled, other = np.empty(len(inverse)), np.empty(len(inverse))
-    square = quadratic(inverse, feature(features, upper, cell), pulled)
-    if quadratic(inverse, feature(features, lower, cell), other) > square:
-        pulled = other
-    for s in range(len(target)):
-        slope = 0.0
-        for i in range(len(pulled)):
-            slope += pulled[i] * features.tables[1 + i, s, cell]
-        target[s] = np.sign(slope)
+    signs = np.empty((len(regressions), pairs.shape[1]))
+    products = project(features, pairs, cells).products
+    _sharpen(features.tables, inverse, regressions, products, cells, signs)
+    return signs
+
+
+@compiled(error_model="numpy")
+def _rescale(
+    values: FloatArray, support: BoolArray, cells: IntArray, scaled: FloatArray, frames: FloatArray
+) -> None:
+    for t in range(len(values)):
+        row, least, most = cells[t] if len(support) > 1 else 0, np.inf, -np.inf
+        for s in range(values.shape[1]):
+            if support[row, s]:
+                least, most = min(least, values[t, s]), max(most, values[t, s])
+        for s in range(values.shape[1]):
+            varies = support[row, s] and most > least
+            scaled[t, s] = 2 * ((values[t, s] - least) / (most - least)) - 1 if varies else 0.0
+        frames[t, 0], frames[t, 1] = (least + most) / 2, (most - least) / 2
+
+
+@compiled()
+def _sharpen(
+    tables: FloatArray,
+    inverse: FloatArray,
+    regressions: IntArray,
+    products: FloatArray,
+    cells: IntArray,
+    signs: FloatArray,
+) -> None:
+    size = len(tables) - 1
+    x, pulled, longest = np.empty(size), np.empty((2, size)), 0.0
+    for t in range(len(signs)):
+        best = 0
+        for side in range(2):
+            for i in range(size):
+                x[i] = products[2 * t + side, 1 + i, 0]
+            square = quadratic(inverse[regressions[t], 0], x, pulled[side])
+            if side == 0 or square > longest:
+                best, longest = side, square
+        for s in range(signs.shape[1]):
+            slope = 0.0
+            for i in range(size):
+                slope += pulled[best, i] * tables[1 + i, s, cells[2 * t]]
+            signs[t, s] = np.sign(slope)
