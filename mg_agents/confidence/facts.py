@@ -1,8 +1,7 @@
 """From what is known or guessed of a game to a game that rests on stated facts alone."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache, cached_property
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -41,6 +40,7 @@ class Facts:
     told: Knowledge
     known: Knowledge
     counts: Counts
+    _value_ranges: dict[int, Range] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, told: Knowledge, data: Data) -> "Facts":
@@ -79,11 +79,9 @@ class Facts:
 
     def most(self, step: int, sign: int) -> float:
         """Return the most that sign · (the rewards from `step` on) can be worth, with no data."""
-        return sign * self._value_range(step)[sign > 0]
-
-    @cached_property
-    def _value_range(self) -> Callable[[int], Range]:
-        return cache(self.lasting.value_range)
+        if step not in self._value_ranges:
+            self._value_ranges[step] = self.lasting.value_range(step)
+        return sign * self._value_ranges[step][sign > 0]
 
     def without_rows(self, step: int) -> BoolArray:
         """Return the states [S] in which the data shows no move that informs `step`."""

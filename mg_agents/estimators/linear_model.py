@@ -1,6 +1,6 @@
 """The model that is linear in given features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
@@ -10,10 +10,14 @@ from mg_agents.estimators.model import LearningModel, Method, QEstimate, spread
 from mg_agents.estimators.moments import LinearMoments
 from mg_agents.estimators.ridge import Design, LinearFit, Targets, grouped_posteriors
 from mg_envs._support.arrays import BoolArray, FloatArray, IntArray, States
+from mg_envs._support.checks import frozen
 from mg_envs.data.counts import Data
 from mg_envs.policies import Player
 from mg_envs.spec.knowledge import Knowledge
 from mg_envs.spec.labels import Labels
+
+_FLOATS_KEPT = 2**20
+"""A finite game's features, and its ridge widths, are computed once if they take no more."""
 
 
 class LinearModel(LearningModel):
@@ -60,6 +64,8 @@ class LinearModel(LearningModel):
         features, joint_actions = moments.features, known.n_max_actions * known.n_min_actions
         self.floats_per_state = joint_actions * (1 + features.dimension // features.groups)
         self._points: list[States] | None = None
+        self._rows: FloatArray | None = None
+        self._widths: dict[int, list[FloatArray]] = {}
         firsts, weights = known.start_points, known.start
         if "start" in known.guesses and len(moments.openings):
             firsts, weights = (
@@ -71,6 +77,9 @@ class LinearModel(LearningModel):
                 self.knowledge = known.guessing(start=np.bincount(firsts, weights, known.n_states))
             self.spaces, self.n_states, self.start = known, known.n_states, self.knowledge.start
             self._live = np.flatnonzero(~known.terminal)
+            floats = max(self.floats_per_state, joint_actions * moments.n_layers)
+            if floats * len(self._live) <= _FLOATS_KEPT:
+                self._rows = features(self._live).reshape(-1, features.dimension)
             return
         firsts = moments.sample if firsts is None else firsts
         reached = [
@@ -88,34 +97,44 @@ class LinearModel(LearningModel):
         self.start[self._n_successors : self._n_successors + len(firsts)] = weights
 
     def _regress(self, step: int, later: FloatArray | None, following: FloatArray) -> QEstimate:
-        designs, targets, spreads = self._regressions(step, later, following)
+        (designs, targets), layer = (
+            self._regressions(step, later, following),
+            self.statistics.layer(step),
+        )
         if self.method == "posterior":
-            fits = grouped_posteriors(designs, targets, spreads)
+            fits = grouped_posteriors(designs, targets, self._spreads(later, following))
         else:
             regress = Design.ridge if self.method == "ridge" else Design.least_squares
             fits = list(map(regress, designs, targets))
-        points = None if self._points is None else self._points[self.statistics.layer(step)]
-        return LinearEstimate(self.statistics.features, fits, points)
+        features = self.statistics.features
+        if self._rows is None:
+            return LinearEstimate(features, fits, self._points[layer] if self._points else None)
+        # A ridge regression's widths do not depend on its targets, so both players share them.
+        widths = self._widths.setdefault(layer, []) if self.method == "ridge" else []
+        return _KeptEstimate(features, fits, self._live, self._rows, widths)
+
+    def _spreads(self, later: FloatArray | None, following: FloatArray) -> list[float]:
+        """Return a first guess at the variance of each target of `_regressions`."""
+        return [self.reward_spread] + [spread(following)] * (later is not None)
 
     def _regressions(
         self, step: int, later: FloatArray | None, following: FloatArray
-    ) -> tuple[list[Design], list[list[Targets]], list[float]]:
-        """Return each group's design, its rewards and any next values, and the spread of each."""
+    ) -> tuple[list[Design], list[list[Targets]]]:
+        """Return each group's design, and its targets: the rewards and any next values."""
         groups = self.statistics.at(step)
         targets: list[list[Targets]] = [[group.rewards] for group in groups]
-        spreads = [self.reward_spread]
+        if self.method == "posterior":
+            targets = [[replace(rewards, bulk=self.statistics.bulk)] for (rewards,) in targets]
         if later is not None and (anchors := self.statistics.anchors) is not None:
-            spreads.append(spread(following))
             for table, parts in enumerate(targets):
                 parts.append(anchors.arrivals(table).values(later[: self._n_successors]))
         elif later is not None:
-            spreads.append(spread(following))
             end, origin = 0, float(following[0]) if len(following) else 0.0
             for group, parts in zip(groups, targets, strict=True):
                 begin, end = end, end + len(group.successors)
                 reached = later[group.successors] if self._points is None else later[begin:end]
                 parts.append(group.values(reached, origin))
-        return [group.design for group in groups], targets, spreads
+        return [group.design for group in groups], targets
 
 
 @dataclass(frozen=True)
@@ -145,11 +164,8 @@ class LinearEstimate(QEstimate):
         return None if self._points is None else self.features.legal(self._points[states])
 
     def interval(self, states: IntArray) -> tuple[FloatArray, FloatArray]:
-        rows, shape = self._rows(states), (len(states), *self.features.actions)
-        mean, width = np.empty((2, len(rows), len(self.fits)))
-        for group, fit in enumerate(self.fits):
-            mean[:, group], width[:, group] = fit.mean(rows), fit.width(rows)
-        return mean.reshape(shape), width.reshape(shape)
+        rows = self._rows(states)
+        return self._tables([fit.mean(rows) for fit in self.fits]), self._tables(self._width(rows))
 
     def draws(self, states: IntArray, normals: FloatArray) -> FloatArray:
         rows, shares = self._rows(states), np.split(normals, len(self.fits))
@@ -159,3 +175,34 @@ class LinearEstimate(QEstimate):
     def _rows(self, states: IntArray) -> FloatArray:
         given = states if self._points is None else self._points[states]
         return self.features(given).reshape(-1, self.features.dimension)
+
+    def _width(self, rows: FloatArray) -> list[FloatArray]:
+        return [fit.width(rows) for fit in self.fits]
+
+    def _tables(self, by_fit: list[FloatArray]) -> FloatArray:
+        joined = by_fit[0] if len(by_fit) == 1 else np.stack(by_fit, axis=1)
+        return joined.reshape(-1, *self.features.actions)
+
+
+class _KeptEstimate(LinearEstimate):
+    """Reuses the feature `rows` of the `live` states, and their `widths` once it has them."""
+
+    def __init__(
+        self,
+        features: Features,
+        fits: list[LinearFit],
+        live: IntArray,
+        rows: FloatArray,
+        widths: list[FloatArray],
+    ) -> None:
+        super().__init__(features, fits, None)
+        self._live, self._live_rows, self._widths = live.tobytes(), rows, widths
+
+    def _rows(self, states: IntArray) -> FloatArray:
+        return self._live_rows if states.tobytes() == self._live else super()._rows(states)
+
+    def _width(self, rows: FloatArray) -> list[FloatArray]:
+        if rows is not self._live_rows:
+            return super()._width(rows)
+        self._widths[:] = self._widths or map(frozen, super()._width(rows))
+        return self._widths

@@ -1,21 +1,21 @@
 """What regressions on features need of the data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 
 from mg_agents import tuning
 from mg_agents.estimators.anchors import Anchors
+from mg_agents.estimators.cell_sums import CellSums
 from mg_agents.estimators.feature_source import Features
 from mg_agents.estimators.model import spread
 from mg_agents.estimators.outliers import fences
-from mg_agents.estimators.ridge import Design, Targets, weighted_gram
+from mg_agents.estimators.ridge import Design, Targets
 from mg_agents.estimators.successors import AllStates, Successors
-from mg_envs._support.arrays import BoolArray, FloatArray, IntArray, States
-from mg_envs._support.checks import frozen
-from mg_envs._support.compiled import compiled
+from mg_envs._support.arrays import FloatArray, IntArray, States
 from mg_envs._support.limits import check_memory
 from mg_envs.data.counts import Counts, Data
 from mg_envs.data.dataset import Dataset
@@ -33,26 +33,38 @@ _OPENINGS_KEPT = _REWARDS_KEPT = 4096
 class Moments:
     """The statistics of one regression. Rows that ended the game have no successor.
 
-    `arrivals[i]` is [Σ φ, Σ 1] over the rows that led to `successors[i]`, `[n, d + 1]`.
+    Attributes:
+        arrivals: [Σ φ, Σ 1] over the rows that led to each of `successors`, [n, d + 1].
+        tallied: if `arrivals` lacks the φ of some rows, `CellSums.tallied` for this layer.
     """
 
     design: Design
     rewards: Targets
     successors: States
     arrivals: FloatArray
+    tallied: Callable[[FloatArray], FloatArray | float] | None
 
     def values(self, v_next: FloatArray, origin: float) -> Targets:
         """Return the statistics of the next state's value, given at each successor."""
-        moved = v_next - origin
-        sums = moved @ self.arrivals - origin * self._ends
-        squares = moved**2 @ self.arrivals[:, -1] + origin**2 * self._ends[-1]
+        moved, ends = v_next - origin, self._ends
+        sums = self._sums(moved) - origin * ends
+        squares = moved**2 @ self.arrivals[:, -1] + origin**2 * ends[-1]
         return Targets(sums[:-1], sums[-1], float(squares), origin)
+
+    def _sums(self, values: FloatArray) -> FloatArray:
+        """Return Σ [φ, 1] · values[s'] over the rows that have a successor."""
+        sums = values @ self.arrivals
+        if self.tallied is not None:
+            sums[:-1] += self.tallied(values)
+        return sums
 
     @cached_property
     def _ends(self) -> FloatArray:
         """[Σ φ, Σ 1] over the rows that ended the game."""
-        rest = np.append(self.design.feature_sums, self.design.rows) - self.arrivals.sum(axis=0)
-        return rest * (rest[-1] > 0)
+        if self.design.rows <= self.arrivals[:, -1].sum():
+            return np.zeros(self.arrivals.shape[1])
+        every_row = np.append(self.design.feature_sums, self.design.rows)
+        return every_row - self._sums(np.ones(len(self.arrivals)))
 
 
 class LinearMoments(Statistics):
@@ -74,6 +86,7 @@ class LinearMoments(Statistics):
         self.openings, self._origin = self.sample, 0.0
         self.anchors: Anchors | None = None
         self._some_rewards = np.empty(0)
+        self._by_cell: CellSums | None = None
 
     def update(self, data: Data) -> Self:
         """Take in a dataset, shards of one, or their `Counts`."""
@@ -97,6 +110,11 @@ class LinearMoments(Statistics):
         return Features(self.knowledge, self.sample)
 
     @cached_property
+    def bulk(self) -> float:
+        """The spread of the rewards without their outliers, or infinity if there are none."""
+        return spread(fences(np.append(self._some_rewards, self.observed_range))) or np.inf
+
+    @cached_property
     def _products(self) -> FloatArray:
         """Σ x xᵀ for x = [φ, 1, r - origin], which holds every sum without the next state."""
         tables, width = self.n_layers * self.features.groups, self.features.dimension + 2
@@ -117,14 +135,14 @@ class LinearMoments(Statistics):
 
     @cached_property
     def _moments(self) -> list[Moments]:
-        bulk = spread(fences(np.append(self._some_rewards, self.observed_range))) or np.inf
         return [
             Moments(
                 Design(sums[-2, -2], sums[-2, :-2], sums[:-2, :-2]),
-                Targets(sums[-1, :-2], sums[-1, -2], sums[-1, -1], self._origin, bulk),
-                *successors.merged(),
+                Targets(sums[-1, :-2], sums[-1, -2], sums[-1, -1], self._origin),
+                *self._successors[table].merged(),
+                self._by_cell and partial(self._by_cell.tallied, table),
             )
-            for sums, successors in zip(self._products.copy(), self._successors, strict=True)
+            for table, sums in enumerate(self._products.copy())
         ]
 
     def _add(
@@ -135,7 +153,8 @@ class LinearMoments(Statistics):
         scatter: FloatArray | None = None,
     ) -> None:
         """Each row may stand for `counts` rows, whose rewards have that mean and this `scatter`."""
-        vars(self).pop("_moments", None)
+        for stale in ("_moments", "bulk"):
+            vars(self).pop(stale, None)
         if (
             self.pooled
             and "log" in rows.provenance
@@ -157,8 +176,12 @@ class LinearMoments(Statistics):
             spaced = began[:: len(began) // room + 1]
             self.openings = np.concatenate([self.openings, rows.states[spaced]])
         table = self.knowledge.features
-        if counts is None and isinstance(table, np.ndarray) and 16 * len(rows) > table[..., 0].size:
-            self._add_by_cell(table, rows, layers)
+        size = self.n_layers, len(rows)
+        if counts is None and isinstance(table, np.ndarray) and CellSums.pays(table, *size):
+            self._by_cell = self._by_cell or CellSums(table, *size)
+            arrivals = self._by_cell.add(rows, layers, self._origin, self._products)
+            for successors, sums in zip(self._successors, arrivals, strict=True):
+                successors.add(slice(None), sums)
             return
         counts = np.ones(len(rows)) if counts is None else counts
         scatter = np.zeros(len(rows)) if scatter is None else scatter
@@ -167,8 +190,9 @@ class LinearMoments(Statistics):
             self._add_by_row(rows[part], layers[part], counts[part], scatter[part])
 
     def _choose_anchors(self, rows: Dataset) -> None:
-        going_on = np.flatnonzero(~rows.terminal)
-        if self.pooled and "features" in self.knowledge.guesses and len(going_on) > tuning.ANCHORS:
+        if not (self.pooled and "features" in self.knowledge.guesses):
+            return
+        if len(going_on := np.flatnonzero(~rows.terminal)) > tuning.ANCHORS:
             chosen = np.random.default_rng(0).choice(going_on, tuning.ANCHORS, replace=False)
             self.anchors = Anchors(self.features, rows.next_states[chosen], self.features.groups)
 
@@ -192,50 +216,3 @@ class LinearMoments(Statistics):
                 self._successors[table].add(reached, weighted)
             else:
                 self.anchors.add(table, weighted, self.anchors.extended(reached))
-
-    def _add_by_cell(self, table: FloatArray, rows: Dataset, layers: IntArray) -> None:
-        """Sum many rows by cell and by next state first, so that φ φᵀ is formed once a cell."""
-        (n_states, n_max, n_min, dimension), successors = table.shape, self._successors
-        features = frozen(np.ascontiguousarray(table.reshape(-1, dimension)))
-        by_cell = np.zeros((self.n_layers, len(features), 3))
-        arrivals = np.zeros((self.n_layers, n_states + 1, dimension + 1))
-        columns = (layers, rows.states, rows.max_actions, rows.min_actions)
-        results = (rows.rewards, rows.next_states, rows.terminal)
-        _add_rows(by_cell, arrivals, features, n_max, n_min, self._origin, *columns, *results)
-        for layer, (cells, sums) in enumerate(zip(by_cell, self._products, strict=True)):
-            (count, total, squares), linear = np.ones(len(cells)) @ cells, cells[:, :2].T @ features
-            sums[:-2, :-2] += weighted_gram(features, cells[:, 0])
-            sums[-2:, :-2] += linear
-            sums[-2:, -2:] += [[count, total], [total, squares]]
-            successors[layer].add(slice(None), arrivals[layer, :-1])
-
-
-@compiled()
-def _add_rows(
-    by_cell: FloatArray,
-    arrivals: FloatArray,
-    features: FloatArray,
-    n_max: int,
-    n_min: int,
-    origin: float,
-    layers: IntArray,
-    states: IntArray,
-    max_actions: IntArray,
-    min_actions: IntArray,
-    rewards: FloatArray,
-    next_states: IntArray,
-    terminal: BoolArray,
-) -> None:
-    dimension, end = features.shape[1], arrivals.shape[1] - 1
-    for row in range(len(rewards)):
-        # Unsigned indices spare a test for negative ones at each access.
-        cell = np.uint64((states[row] * n_max + max_actions[row]) * n_min + min_actions[row])
-        layer, successor = np.uint64(layers[row]), end if terminal[row] else next_states[row]
-        own, reward = by_cell[layer, cell], rewards[row] - origin
-        own[0] += 1.0
-        own[1] += reward
-        own[2] += reward * reward
-        played, sums = features[cell], arrivals[layer, np.uint64(successor)]
-        for i in range(dimension):
-            sums[i] += played[i]
-        sums[dimension] += 1.0

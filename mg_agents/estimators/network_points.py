@@ -9,7 +9,7 @@ from mg_agents.estimators.ensemble import Ensemble
 from mg_agents.estimators.feature_maps import ViewFeatures
 from mg_agents.estimators.fitted_iteration import head_of, looks_ahead, values_at
 from mg_agents.estimators.linear_model import LinearEstimate, LinearModel
-from mg_agents.estimators.model import QEstimate
+from mg_agents.estimators.model import QEstimate, spread
 from mg_agents.estimators.ridge import Design, Targets, grouped_posteriors
 from mg_agents.features import Basis
 from mg_envs._support.arrays import FloatArray
@@ -49,14 +49,14 @@ class NetworkPointModel(LinearModel):
         known, priors = self.knowledge, self._last_layer(step)
         if later is None and looks_ahead(known, self.statistics.pooled):
             later = self._network_values(step)
-        designs, targets, spreads = self._regressions(step, later, following)
+        designs, targets = self._regressions(step, later, following)
         left = [[_unexplained(*group)] for group in zip(designs, targets, *priors, strict=True)]
-        doubts = grouped_posteriors(designs, left, [sum(spreads)])
+        doubts = grouped_posteriors(designs, left, [sum(self._spreads(later, following))])
         weights, offsets = priors
         if later is not None:
             change = later - self._network_values(step + 1)
-            _, targets, spreads = self._regressions(step, change, change)
-            shifts = grouped_posteriors(designs, [parts[1:] for parts in targets], spreads[1:])
+            _, targets = self._regressions(step, change, change)
+            shifts = grouped_posteriors(designs, [parts[1:] for parts in targets], [spread(change)])
             weights = weights + [shift.weights for shift in shifts]
             offsets = offsets + [shift.offset for shift in shifts]
         fits = [

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from mg_agents import tuning
 from mg_envs._support.arrays import FloatArray
@@ -54,7 +55,10 @@ class LinearFit:
     def width(self, features: FloatArray) -> FloatArray:
         """Return the standard deviation of the error at each row, `[n, d] -> [n]`."""
         # A norm stays nonnegative under rounding; a quadratic form in an inverse may not.
-        return _distances(features @ self.root, self.centre @ self.root, self.level_error)
+        errors = features @ self.root
+        if self.centre.any():
+            errors -= self.centre @ self.root
+        return np.sqrt(np.einsum("nd,nd->n", errors, errors) + self.level_error**2)
 
     def draws(self, features: FloatArray, normals: FloatArray) -> FloatArray:
         """Return the estimate plus its error for each column z of `normals[d + 1, m]`, `[n, m]`."""
@@ -78,7 +82,9 @@ class Design:
         The fit's width is sqrt(φᵀ Λ⁻¹ φ).
         """
         root = self._ridge_root
-        moment = sum(part.feature_sums + part.origin * self.feature_sums for part in targets)
+        moment = sum(part.origin for part in targets) * self.feature_sums
+        for part in targets:
+            moment += part.feature_sums
         return LinearFit(root @ (moment @ root), 0.0, root, np.zeros(len(root)))
 
     def least_squares(self, targets: list[Targets]) -> LinearFit:
@@ -139,7 +145,13 @@ class Design:
 
     @cached_property
     def _ridge_root(self) -> FloatArray:
-        return np.linalg.inv(np.linalg.cholesky(self.gram + np.eye(len(self.gram)))).T
+        factor, failed = dpotrf(self.gram + np.eye(len(self.gram)))
+        if failed:
+            raise ValueError(
+                "The features are so large that a ridge of 1 is lost to rounding. Scale them to a "
+                "length of about 1, or leave out beta=."
+            )
+        return np.asarray(dtrtri(factor)[0])
 
     @cached_property
     def _centre(self) -> FloatArray:
@@ -159,11 +171,13 @@ class Design:
 
 def weighted_gram(features: FloatArray, weights: FloatArray) -> FloatArray:
     """Return Σ weight · φφᵀ for rows `[n, d]` and nonnegative weights `[n]`, in little memory."""
-    used, gram = np.flatnonzero(weights > 0), np.zeros((features.shape[1],) * 2)
-    for begin in range(0, len(used), _BLOCK_ROWS):
-        block = used[begin : begin + _BLOCK_ROWS]
-        rows = features.take(block, axis=0)
-        gram += rows.T @ (rows * weights[block, None])
+    used, gram = (weights > 0).nonzero()[0], np.zeros((features.shape[1],) * 2)
+    is_sparse = 2 * len(used) < len(weights)  # Only then does picking out the rows pay.
+    for begin in range(0, len(used if is_sparse else weights), _BLOCK_ROWS):
+        block = slice(begin, begin + _BLOCK_ROWS)
+        chosen = used[block] if is_sparse else block
+        rows = features[chosen]
+        gram += rows.T @ (rows * weights[chosen, None])
     return gram
 
 
@@ -198,18 +212,6 @@ def grouped_posteriors(
 
 def _totals(records: Sequence[Any], *fields: str) -> list[Any]:
     return [sum(getattr(record, field) for record in records) for field in fields]
-
-
-@compiled(fastmath={"reassoc"})
-def _distances(rows: FloatArray, point: FloatArray, height: float) -> FloatArray:
-    """Return sqrt(‖row - point‖² + height²) in one pass; NumPy is slow along short rows."""
-    distances = np.empty(len(rows))
-    for i in range(len(rows)):
-        square = height * height
-        for j in range(len(point)):
-            square += (rows[i, j] - point[j]) ** 2
-        distances[i] = np.sqrt(square)
-    return distances
 
 
 @compiled()

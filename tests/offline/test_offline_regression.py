@@ -8,6 +8,7 @@ from scipy.optimize import linprog
 
 from mg_agents.algorithms.offline.hedging import hedge
 from mg_agents.algorithms.offline.posterior import balanced_normals
+from mg_agents.estimators.moments import LinearMoments
 from mg_agents.estimators.ridge import Design, Targets
 from mg_agents.estimators.ridge_cells import CellDesign
 from mg_envs import Dataset, Knowledge
@@ -124,3 +125,24 @@ def test_hedging_comes_close_to_its_linear_program():
         ).fun
         assert value == pytest.approx(np.tensordot(p[rows], game, 1).min(axis=0).mean())
         assert best - 0.02 <= value <= best + 1e-9
+
+
+@pytest.mark.parametrize(("n_states", "shards"), [(3, 1), (3, 4), (60, 1)])
+def test_sums_by_cell_match_a_direct_sum_over_the_rows(n_states, shards):
+    """Three states overflow the bytes that tally transitions. Sixty are too many to tally."""
+    rng, n = np.random.default_rng(0), 1500 if n_states == 60 else 40_000
+    table, values = rng.normal(size=(n_states, 2, 2, 5)), rng.normal(size=n_states)
+    known = Knowledge(
+        horizon=2, n_states=n_states, n_max_actions=2, n_min_actions=2, features=table
+    )
+    h, s, a, b, t = rng.integers([2, n_states, 2, 2, n_states], size=(n, 5)).T
+    ended = rng.random(n) < 0.1
+    columns = {"states": s, "max_actions": a, "min_actions": b, "next_states": t, "steps": h}
+    data = Dataset(**columns, rewards=rng.normal(size=n), terminal=ended)
+    moments = LinearMoments(known).update(data[i::shards] for i in range(shards))
+    for step in range(2):
+        rows, (found,) = table[s, a, b][h == step], moments.at(step)
+        targets, later = found.values(values, 0.3), (values[t] * ~ended - 0.3)[h == step]
+        np.testing.assert_allclose(found.design.gram, rows.T @ rows, atol=1e-8)
+        np.testing.assert_allclose(targets.feature_sums, later @ rows, atol=1e-8)
+        assert (targets.total, targets.squares) == pytest.approx((later.sum(), later @ later))

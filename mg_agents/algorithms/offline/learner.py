@@ -108,7 +108,7 @@ class OfflineLearner(ABC):
         """Fit features that depend on the data to its first shard, and return all of the data."""
         known, given = self.knowledge, self._features
         lacking = known.n_states is None and (known.features is None or "features" in known.guesses)
-        if not (needs_a_sample(given) or lacking):
+        if not (lacking or (given is not None and needs_a_sample(given))):
             return data
         if known.n_states is not None:
             self.knowledge = known.stating(
