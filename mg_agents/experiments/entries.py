@@ -130,7 +130,8 @@ def _find(kind: str, name: str, built_in: Mapping[str, Factory]) -> Factory:
 @cache
 def _built_in(kind: str) -> dict[str, Factory]:
     if kind == "game":
-        return {id: game_factory(id) for id in game_ids()}
+        # Alone among the simulators, this one has a finite game in which gaps can be measured.
+        return {id: game_factory(id) for id in (*game_ids(), "ContinuousMixture-v0")}
     return {name: getattr(mg_agents, name) for name in AGENTS} | {"NashDQN": SweptNashDQN}
 
 

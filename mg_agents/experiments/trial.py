@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from mg_agents import EpisodeReport
+from mg_agents.algorithms.online.checked_env import TwoPlayerEnv
 from mg_agents.algorithms.online.told_rewards import plan_without_data
 from mg_agents.experiments.deep import SweptNashDQN
 from mg_agents.experiments.entries import as_json
@@ -23,6 +24,7 @@ from mg_agents.experiments.regret import LearningCurve, RegretMeter
 from mg_agents.experiments.results import is_reserved
 from mg_agents.experiments.sweep import Run
 from mg_envs import GameEnv, Knowledge, collect, duality_gap, uniform_policies
+from mg_envs.games.continuous_mixture import ContinuousMixture
 from mg_envs.models.game import Game, as_game
 
 # Kept outside the environment, so that an agent's copies of it count too.
@@ -58,12 +60,11 @@ def failure(error: BaseException) -> RunRecord:
 
 
 def _figures(run: Run, data_seed: int, agent_seed: int) -> Iterator[dict[str, float]]:
-    built = run.game.build(seed=run.seed)
-    game, told = as_game(built), Knowledge.of(built).rewards is not None
+    env, game = _environment(run)
     references = {"uniform_gap": duality_gap(game, uniform_policies(game))}
     if not run.agent.offline and game.knowledge.rewards is not None:
         references["no_data_gap"] = duality_gap(game, plan_without_data(game.knowledge))
-    env, dataset, meter = _CountingEnv(game, reveal_rewards=told), None, _Meter(game)
+    dataset, meter = None, _Meter(game)
     env.reset(seed=data_seed)
     _played.update(env_steps=0, env_episodes=0)
     if run.agent.offline:
@@ -97,12 +98,41 @@ def _figures(run: Run, data_seed: int, agent_seed: int) -> Iterator[dict[str, fl
         yield figures
 
 
-class _CountingEnv(GameEnv):
+def _environment(run: Run) -> tuple[TwoPlayerEnv, Game]:
+    """Return the environment that the agent gets, and the true game in which it is measured."""
+    if run.game.factory is ContinuousMixture:
+        if run.agent.offline:
+            raise ValueError(f"{run.game.name} is for the kernel agents, and not for offline ones.")
+        env = _CountedMixture(**{"seed": run.seed, **run.game.arguments})
+        return env, env.reference()
+    built = run.game.build(seed=run.seed)
+    game, told = as_game(built), Knowledge.of(built).rewards is not None
+    return _CountedGame(game, reveal_rewards=told), game
+
+
+class _Counted(TwoPlayerEnv):
+    """Counts steps and episodes. A wrapper would cost an agent its guarantee, so this is a base."""
+
+    _unplayed = False
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        self._unplayed = True
+        return super().reset(seed, options)
+
     def step(self, actions: dict[str, int]) -> Any:
-        first, result = self.running.step == 0, super().step(actions)
+        result = super().step(actions)
         _played["env_steps"] += 1
-        _played["env_episodes"] += first
+        _played["env_episodes"] += self._unplayed
+        self._unplayed = False
         return result
+
+
+class _CountedGame(_Counted, GameEnv):
+    pass
+
+
+class _CountedMixture(_Counted, ContinuousMixture):
+    pass
 
 
 class _Meter(RegretMeter):

@@ -277,3 +277,13 @@ def test_the_command_prints_plots_and_reports_failures(own, tmp_path, monkeypatc
     assert (tmp_path / "mine.png").read_bytes().startswith(b"\x89PNG")
     own.trouble.unlink()
     assert main(["run", "mine.toml", "--workers", "1"]) == 0
+
+
+def test_a_continuous_mixture_is_measured_on_its_reference_grid(tmp_path):
+    game = {"name": "ContinuousMixture-v0", "arguments": {"horizon": 2}}
+    sweep = sweep_of("KernelCCEVTR", "PMVI", games=game, seeds=[4], measures="own_bound")
+    online, offline = run_sweep(sweep, tmp_path / "r.parquet", workers=1).table.to_pylist()
+    truth = mg_envs.make("ContinuousMixture-v0", horizon=2, seed=4).reference()
+    assert online["uniform_gap"] == mg_envs.duality_gap(truth, mg_envs.uniform_policies(truth))
+    assert (online["env_episodes"], online["env_steps"], online["violations"]) == (10, 20, 0)
+    assert "is for the kernel agents" in offline["error"]
