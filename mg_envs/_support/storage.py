@@ -131,13 +131,18 @@ def open_table(
 
 
 def write_arrays(
-    path: PathLike, kind: str, version: int, arrays: Mapping[str, NDArray[Any]], header: Header
+    path: PathLike,
+    kind: str,
+    version: int,
+    arrays: Mapping[str, NDArray[Any]],
+    header: Header,
+    compress: bool = True,
 ) -> None:
-    """Write named arrays as a compressed `.npz`, under exactly the name given."""
+    """Write named arrays as an `.npz`, under exactly the name given."""
     chosen_format(path, ARRAYS)
     members: dict[str, Any] = {**arrays, _HEADER_KEY: np.array(_encode(kind, version, header))}
     with replacing(path) as scratch, scratch.open("wb") as file:
-        np.savez_compressed(file, allow_pickle=False, **members)
+        (np.savez_compressed if compress else np.savez)(file, allow_pickle=False, **members)
 
 
 def write_figure(path: PathLike, figure: "Figure") -> None:

@@ -7,6 +7,7 @@ import pytest
 
 import mg_envs
 from mg_agents import KernelCCEVTR, KernelCCEVTRPlus, measure_regret
+from mg_agents.algorithms.online.told_rewards import plan_without_data
 from mg_agents.experiments.regret import RegretMeter
 from mg_envs import GameEnv, LinearMixtureGame, TabularGame, make
 
@@ -89,7 +90,7 @@ def test_bounds_fail_in_at_most_a_share_delta_of_200_runs(kind):
 )
 def test_each_bound_holds_against_an_exact_best_response(kind, build, options):
     game, reports = build(), []
-    kind(GameEnv(game), seed=0, **options).learn(400, reports.append)
+    assert kind(GameEnv(game), seed=0, **options).learn(400, reports.append).guaranteed
     for report in reports[::57]:
         assert mg_envs.best_response(game, report.policies.min, "max").value <= report.upper + 1e-6
         assert mg_envs.best_response(game, report.policies.max, "min").value >= report.lower - 1e-6
@@ -203,3 +204,9 @@ def test_the_batched_gaps_are_the_exact_ones():
 def test_bad_settings_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         KernelCCEVTR(make("LinearMixture-v0"), **options)
+
+
+def test_the_plan_without_data_is_an_equilibrium_of_the_evenly_mixed_basis():
+    game = mg_envs.make_game("LinearMixture-v0", seed=3)
+    even = mg_envs.LinearMixtureGame(game.mixture.basis, np.full((5, 5), 0.2), game.rewards)
+    assert mg_envs.duality_gap(even, plan_without_data(game.knowledge)) < 1e-7

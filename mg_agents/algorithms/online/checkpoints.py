@@ -7,6 +7,7 @@ import numpy as np
 from mg_agents.algorithms.online.agent import EpisodeReport, OnlineAgent
 from mg_agents.algorithms.online.checked_env import TwoPlayerEnv
 from mg_agents.algorithms.online.experience import Experience
+from mg_agents.estimators.value_targeted.estimator import RidgeEstimator
 from mg_envs._support.arrays import FloatArray
 from mg_envs._support.checks import check_shape
 from mg_envs._support.storage import PathLike, read_arrays, write_arrays
@@ -40,7 +41,9 @@ def save(agent: "CCEVTR", path: PathLike) -> None:
         "chosen": None if chosen is None else chosen.episode,
         "next_plan": agent._next_plan,
     }
-    write_arrays(path, "checkpoint", FORMAT_VERSION, arrays, header)
+    # The matrices of a regression hardly compress, and trying takes ten times as long as writing.
+    compress = not isinstance(agent.estimator, RidgeEstimator)
+    write_arrays(path, "checkpoint", FORMAT_VERSION, arrays, header, compress)
 
 
 def load(kind: type[Agent], path: PathLike, env: TwoPlayerEnv, options: dict[str, Any]) -> Agent:

@@ -50,6 +50,10 @@ class Estimator(ABC):
         No row's target or weight may depend on another row: a log need not be in the order of play.
         """
 
+    def clip(self, q: FloatArray) -> FloatArray:
+        """Return Q̄ and Q̲, `[2, Z]`, within any range to which the algorithm confines them."""
+        return q
+
     def ruled_out(self, cells: IntArray, outcomes: IntArray) -> int:
         """Return the first step whose outcome the model holds impossible, or -1."""
         return -1

@@ -16,7 +16,6 @@ from mg_envs._support.compiled import compiled
 from mg_envs._support.progress import progress
 
 _LOGGED_ROWS_AT_ONCE = 256
-_FIRST_RETUNING = 32
 
 
 class HoeffdingEstimator(RidgeEstimator):
@@ -32,6 +31,8 @@ class HoeffdingEstimator(RidgeEstimator):
         super().__init__(design, self._moments() * means, means, ridge)
         self.radius = MixtureRadius(ridge, design.norm_bound, delta, scale)
         self.radius.begin(self.fit)
+        # Retuning costs O(D³) and an episode O(D²), so large regressions wait longer for it.
+        self._first_retuning = max(32, design.dimension // 8)
         # The regressions for V̄ and V̲ at each step, which under a basis are the same one.
         self._of_step = list(np.arange(means).repeat(2 // self._sides).reshape(-1, 2))
         self._everywhere = np.ones((1, design.features.tables.shape[1]), bool)
@@ -57,7 +58,7 @@ class HoeffdingEstimator(RidgeEstimator):
         else:
             cells, outcomes = both, outcomes.repeat(2)
         self._observe(regressions, project(features, targets, cells), outcomes)
-        if count >= _FIRST_RETUNING and count.bit_count() == 1:
+        if count >= self._first_retuning and count.bit_count() == 1:
             self.radius.retune(self.fit)
         self.radius.refresh(self.fit)
 

@@ -39,7 +39,7 @@ class ValueTargetedModel(WholeModel):
             bounds = self.estimator.predict(step, v_next.T.copy())
         q = np.empty(bounds.shape)
         _payoffs(self.rewards, self._discount, *self._ends, step, bounds, self.bounds, q)
-        return q.reshape(self._shape)
+        return self.estimator.clip(q).reshape(self._shape)
 
 
 @compiled()

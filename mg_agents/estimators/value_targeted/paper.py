@@ -28,7 +28,7 @@ class PaperHoeffdingEstimator(RidgeEstimator):
     def __init__(
         self, design: MixtureDesign, rewards: FloatArray, delta: float, scale: float
     ) -> None:
-        self.rewards, self.horizon, self.delta, self.scale = rewards, len(rewards), delta, scale
+        self.horizon, self.delta, self.scale = len(rewards), delta, scale
         self.unit = float(np.abs(rewards).max()) or 1.0
         feature_bound = design.feature_bound or 1.0
         self.norm_bound = feature_bound * design.norm_bound * float(np.sqrt(design.blocks))
@@ -38,14 +38,16 @@ class PaperHoeffdingEstimator(RidgeEstimator):
         self._set_radii(0)
 
     def predict(self, step: int, v_next: FloatArray) -> FloatArray:
-        rewards = self.rewards[step].ravel() / self.unit
-        values = project(self.features, v_next / self.unit, np.zeros(2, np.int64), len(rewards))
+        firsts, cells = np.zeros(2, np.int64), len(self.features.factors)
+        values = project(self.features, v_next / self.unit, firsts, cells)
         out = predict(self.features, self.fit, 2 * step + np.arange(2), values)
-        bounds = out[:, MEAN] + np.array([[1], [-1]]) * out[:, BONUS]
-        clipped = np.clip(rewards + bounds, -self.horizon, self.horizon)
+        return self.unit * (out[:, MEAN] + np.array([[1], [-1]]) * out[:, BONUS])
+
+    def clip(self, q: FloatArray) -> FloatArray:
+        clipped = q.clip(-self.horizon * self.unit, self.horizon * self.unit)
         # Where all of Q is clipped, any play is a CCE. A trace of the excess breaks those ties.
-        excess = rewards + bounds - clipped
-        return self.unit * (clipped + _TIE_BREAK * excess / (1 + np.abs(excess).max()) - rewards)
+        excess = (q - clipped) / self.unit
+        return clipped + self.unit * _TIE_BREAK * excess / (1 + np.abs(excess).max())
 
     def update(self, count: int, values: FloatArray, cells: IntArray, outcomes: IntArray) -> None:
         targets = values[1 : 1 + len(cells)].reshape(-1, values.shape[2]) / self.unit
