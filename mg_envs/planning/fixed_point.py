@@ -15,7 +15,7 @@ from typing import Protocol, TypeAlias
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lstsq, norm
-from scipy.sparse.linalg import LinearOperator, aslinearoperator, bicgstab, gmres, spsolve
+from scipy.sparse.linalg import LinearOperator, bicgstab, gmres, spsolve
 
 from mg_envs._support.arrays import FloatArray
 from mg_envs._support.progress import progress
@@ -128,13 +128,13 @@ def _solve(chain: Chain, damping: float, rewards: FloatArray, accuracy: float) -
         # Without a discount the system can be singular. This driver allows that, and needs no SVD.
         options = {"cond": n * np.finfo(float).eps, "check_finite": False, "lapack_driver": "gelsy"}
         return lstsq(np.eye(n) - damping * dense, rewards, **options)[0]
-    chain = chain if damping == 1 else chain * damping
+    system = LinearOperator((n, n), lambda x: x - damping * (chain @ x), dtype=np.float64)
     if isinstance(chain, LinearOperator):  # Its rank is low, and bounds the steps of GMRES.
-        system = aslinearoperator(sparse.eye_array(n)) - chain
         return gmres(system, rewards, rtol=accuracy, restart=_KRYLOV_STEPS, maxiter=5)[0]
     # A chain that mixes fast suits iteration, and its factors fill in. A slow one is the opposite.
-    system = sparse.csr_array(sparse.eye_array(n) - chain)
     with np.errstate(all="ignore"):
         solution, failed = bicgstab(system, rewards, rtol=accuracy, maxiter=_KRYLOV_STEPS)
         failed = failed or not np.linalg.norm(system @ solution - rewards) < 100 * accuracy * n**0.5
-    return spsolve(system, rewards) if failed else solution
+    if failed:
+        return spsolve(sparse.csr_array(sparse.eye_array(n) - damping * chain), rewards)
+    return solution
