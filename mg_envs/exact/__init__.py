@@ -1,1 +1,1 @@
-"""Ground truth by backward induction in a known game."""
+"""The exact tools: values, best responses and duality gaps in a known game."""

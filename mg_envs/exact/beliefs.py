@@ -21,10 +21,10 @@ from mg_envs.policies.pool import Pool
 from mg_envs.spec.players import sign_of
 
 MOST_BRANCHES = 6_000_000
-"""The most ways, over all steps, in which a state and a belief may lead to the next."""
+"""The limit on the number of transitions between pairs of a state and a belief, over all steps."""
 
 _DECIMALS = 12
-"""Beliefs that agree this far are merged, since the order of a product changes its last bits."""
+"""Beliefs that agree to this many decimals are merged, since they differ only by rounding."""
 
 
 class TooManyHistories(ValueError):
@@ -39,22 +39,20 @@ def best_reply_value(game: Game, pool: Pool[Policy], player: Player) -> float:
         return Stage(q(nodes).max(axis=1))
 
     start = game.start[game.start > 0]
-    return sign_of(player) * float(
-        start @ backward_induction(beliefs, best).values[0, : len(start)]
-    )
+    values = backward_induction(beliefs, best).values[0, : len(start)]
+    return sign_of(player) * float(start @ values)
 
 
 class _Beliefs:
-    """The replying player's own decision problem, in its rewards. Each step numbers its nodes."""
+    """The replying player's decision problem, over *nodes*: pairs of a state and a belief."""
 
     def __init__(self, game: Game, pool: Pool[Policy], player: Player) -> None:
         if game.horizon is None:
             raise TooManyHistories(f"{game} has no horizon, so its histories have no end.")
         self._game, self._player, self.spaces = game, player, game.spaces
         self.floats_per_state = game.mask(player).shape[1]
-        check_memory(
-            "The pool's tables", 8 * len(pool) * game.horizon * game.mask(other(player)).size
-        )
+        table_size = game.horizon * game.mask(other(player)).size
+        check_memory("The pool's tables", 8 * len(pool) * table_size)
         tables = [policy_table(game, p, other(player), is_stationary(p)) for p in pool.members]
         self._rewards: list[FloatArray] = []
         self._moves: list[sparse.csr_array] = []
@@ -78,7 +76,7 @@ class _Beliefs:
     def _expand(
         self, step: int, states: IntArray, joint: FloatArray
     ) -> tuple[IntArray, FloatArray]:
-        """Note a step's rewards and moves, and return the next step's states and beliefs.
+        """Store a step's rewards and transitions, and return the next step's states and beliefs.
 
         `joint` [n, their actions, members] is the chance of each member playing each action.
         """
@@ -112,7 +110,7 @@ class _Beliefs:
         return keys % game.n_states, posteriors[examples[keys // game.n_states]]
 
     def _spend(self, branches: int) -> None:
-        """Count work before it is done. Eight numbers take about as much room as a branch."""
+        """Count branches before storing them. Eight floats take about the memory of one branch."""
         self._branches += branches
         if self._branches > MOST_BRANCHES:
             raise TooManyHistories(

@@ -9,14 +9,14 @@ from mg_envs.spec.possible import PossibleOutcomes
 
 
 def possible_outcomes(game: GameLike) -> PossibleOutcomes:
-    """Return each cell's possible successors and the rewards that go with them.
+    """Return each cell's possible next states and their rewards, without their probabilities.
 
-    Pass it as `outcomes=` to `certify`, `coverage` or `fit_certified`. It is what someone knows who
-    knows the rules and not the odds, and is no part of the game's `Knowledge`.
+    Pass the result as `outcomes=` to `certify`, `coverage` or `fit_certified`. It is not part of
+    the game's `Knowledge`. A game with continuous states raises a ValueError.
     """
     game = as_game(game)
     if game.points is not None:
-        raise ValueError("Outcomes are declared by state, and this game's are continuous.")
+        raise ValueError("Outcomes cannot be declared for states that are continuous.")
     layers = 1 if game.stationary else game.spaces.stages
     steps = [_outcomes(game, 0)]
     check_memory("The list of outcomes", 56 * layers * len(steps[0][0]))

@@ -1,6 +1,6 @@
 """Relative uncertainty: how well a dataset covers unilateral deviations from an equilibrium."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -25,21 +25,22 @@ _PROGRAMS_AT_ONCE = 256
 
 
 def relative_uncertainty(game: GameLike, dataset: Dataset, *, pool: bool = False) -> float:
-    """Return RU(D, x) of PMVI's equation 4.1, averaged over the start. It needs the true game.
+    """Return how poorly a dataset covers one-sided deviations from an equilibrium of `game`.
 
-    With u_h = sqrt(φᵀ Λ_h⁻¹ φ), it is the least over equilibria (π*, ν*) of
+    This is RU(D, x) of the PMVI paper's equation 4.1, averaged over the start. With the uncertainty
+    u_h = sqrt(φᵀ Λ_h⁻¹ φ), it is the least over equilibria (π*, ν*) of
 
         max(sup_ν Σ_h E_{π*,ν}[u_h], sup_π Σ_h E_{π,ν*}[u_h]).
 
-    An equilibrium here is optimal at every step and state (equation 2.4). Those form a product
-    set, so one linear program for each state, step and player finds the infimum exactly.
-    Λ_h holds the rows of step h; with `pool`, or if the data has no steps, it holds all rows.
+    Λ_h is built from the rows of step h. With `pool`, or if the data has no steps, it is built from
+    all rows. An open-ended game raises a ValueError.
     """
     game = as_game(game)
     if game.horizon is None:
         raise ValueError(f"Equation 4.1 sums over a horizon, and {game} has none. Use `coverage`.")
     widths, nash = elliptical_widths(game, dataset, pool=pool), Nash(game)
 
+    # Equilibria are optimal at every step and state (equation 2.4), so each stage is solved apart.
     def least_costs(step: int, v_next: FloatArray, states: IntArray) -> Stage:
         rows, columns = nash.masks(states)
         q = game.q_values(step, v_next[:, 0], states) * (rows[:, :, None] & columns[:, None, :])
@@ -48,8 +49,8 @@ def relative_uncertainty(game: GameLike, dataset: Dataset, *, pool: bool = False
             width + game.discount * game.expected_next(step, costs, states)
             for costs in v_next.T[1:]
         )
-        against_max = _least_cost(q, max_costs, rows, columns, *strategies)
-        against_min = _least_cost(-q.mT, min_costs.mT, columns, rows, *strategies[::-1])
+        against_max = _least_cost(q, max_costs, (rows, columns), strategies)
+        against_min = _least_cost(-q.mT, min_costs.mT, (columns, rows), strategies[::-1])
         return Stage(np.column_stack([value, against_max, against_min]))
 
     plan = backward_induction(NextValues(game), least_costs, final=np.zeros((game.n_states, 3)))
@@ -77,38 +78,32 @@ def elliptical_widths(
         return features(game.view(states)) if callable(features) else np.asarray(features)[states]
 
     @lru_cache(maxsize=1)
-    def precision(layer: int) -> FloatArray:
-        """Return Λ, or its diagonal [S, A, B] if the features are one-hot."""
+    def root(layer: int) -> FloatArray:
+        """Return the Cholesky factor of Λ."""
         visits = counts.at(layer).visits
-        if features is None:
-            return visits + 1
         seen = np.flatnonzero(visits.any(axis=(1, 2)))
         rows = table(seen) * np.sqrt(visits[seen, ..., None])
-        return np.eye(rows.shape[-1]) + np.tensordot(rows, rows, ([0, 1, 2], [0, 1, 2]))
+        gram = np.eye(rows.shape[-1]) + np.tensordot(rows, rows, ([0, 1, 2], [0, 1, 2]))
+        return np.asarray(np.linalg.cholesky(gram), np.float64)
 
     def widths(step: int, states: IntArray) -> FloatArray:
-        gram = precision(counts.layer(step))
         if features is None:
-            return 1 / np.sqrt(gram[states])
-        flat = table(states).reshape(-1, len(gram)).T
-        whitened = solve_triangular(np.linalg.cholesky(gram), flat, lower=True)
+            return 1 / np.sqrt(counts.at(counts.layer(step)).visits[states] + 1)
+        lower = root(counts.layer(step))
+        whitened = solve_triangular(lower, table(states).reshape(-1, len(lower)).T, lower=True)
         return np.linalg.norm(whitened, axis=0).reshape(len(states), *shape[1:])
 
     return widths
 
 
 def _least_cost(
-    payoffs: FloatArray,
-    costs: FloatArray,
-    rows: BoolArray,
-    columns: BoolArray,
-    own: FloatArray,
-    reply: FloatArray,
+    payoffs: FloatArray, costs: FloatArray, masks: Sequence[BoolArray], pair: Sequence[FloatArray]
 ) -> FloatArray:
     """Return min over the row player's optimal p of max_b (pᵀ costs)_b, [n, A, B] -> [n].
 
-    `own` and `reply` are one equilibrium of each stage game.
+    `masks` and `pair`, which is one equilibrium of each game, both have the row player's first.
     """
+    (rows, columns), (own, reply) = masks, pair
     legal = rows[:, :, None] & columns[:, None, :]
     costs = np.where(legal, costs, 0.0)
     secured = np.where(columns, np.einsum("na,nab->nb", own, payoffs), np.inf).min(axis=1)
@@ -120,7 +115,7 @@ def _least_cost(
     tied = margins * (reply > np.sqrt(_TIE))[:, None, :]
     equations = np.concatenate([tied, np.ones_like(tied[:, :, :1])], axis=2) * usable[:, :, None]
     free = np.flatnonzero(np.linalg.matrix_rank(equations, np.sqrt(_TIE)) < usable.sum(axis=1))
-    # Without the need to be optimal, this is a matrix game. Its solution often is optimal anyway.
+    # If p need not be optimal, this is a matrix game. Where its p is optimal anyway, we are done.
     relaxed = solve_matrix_game(-costs[free], usable[free], columns[free])
     optimal = np.einsum("na,nab->nb", relaxed.max_strategy, margins[free]).min(axis=1) > -1e-15
     least[free[optimal]], free = -relaxed.value[optimal], free[~optimal]

@@ -1,7 +1,8 @@
-"""Nash values, policy values, best responses and the duality gap: the true game as the model."""
+"""Nash values, policy values, best responses and the duality gap of a known game."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeAlias, overload
 
 import numpy as np
@@ -19,7 +20,7 @@ from mg_envs.policies.pool import Pool, is_pool
 from mg_envs.spec.players import PLAYERS
 
 ACCURACY = 1e-7
-"""An open-ended game's values are proved to be within this share of their size, or refused."""
+"""The relative error to which an open-ended game's values must be verified."""
 
 _FEWEST_ROUNDS, _TURNS = 5_000, 8
 
@@ -30,9 +31,9 @@ Pooled: TypeAlias = (
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """An equilibrium: the value at the start, the policies, and V* by step and state.
+    """An equilibrium's `value` at the start, its `policies`, and the `values` of all states.
 
-    `values` is [H + 1, S], or [S] in an open-ended game.
+    `values` has the shape [H + 1, S], or [S] in an open-ended game.
     """
 
     value: float
@@ -51,13 +52,16 @@ class BestResponse:
 
 @dataclass(frozen=True)
 class PoolResponse:
-    """The max player's `value` under the best response to a pool, which is no Markov policy."""
+    """The max player's `value` under the best response to a pool, which depends on history."""
 
     value: float
 
 
 def solve(game: GameLike) -> Solution:
-    """Return the Nash value, and policies that are optimal at every step and state."""
+    """Return the value of a game or environment, and policies that are optimal in every state.
+
+    An open-ended game raises a ValueError if its values cannot be verified to 1e-7 of their size.
+    """
     game = as_game(game)
     plan = _plan(game, Nash(game), PLAYERS)
     policies = PolicyPair(*(as_tabular(game, player, plan.tables[player]) for player in PLAYERS))
@@ -67,16 +71,15 @@ def solve(game: GameLike) -> Solution:
 def policy_value(game: GameLike, policies: Policies | Sequence[Policy | Pooled]) -> float:
     """Return the max player's expected, discounted return V^{π,ν} when both policies are played.
 
-    Either of a `(max, min)` tuple may be a `Pool`.
+    `policies` is a `PolicyPair`, an object with `.policies`, or a tuple `(max, min)` whose entries
+    may be pools. A policy that does not fit the game or plays illegally raises a ValueError.
     """
     game, (rows, columns) = as_game(game), _pools(policies)
     maxes = [_asked_once(game, policy, "max") for policy in rows.members]
     mins = [_asked_once(game, policy, "min") for policy in columns.members]
-    values = [
-        [game.start @ _plan(game, Evaluation(game, PolicyPair(a, b))).values[0] for b in mins]
-        for a in maxes
-    ]
-    return float(rows.weights @ values @ columns.weights)
+    rules = (Evaluation(game, PolicyPair(a, b)) for a in maxes for b in mins)
+    values = [game.start @ _plan(game, rule).values[0] for rule in rules]
+    return float(np.outer(rows.weights, columns.weights).ravel() @ values)
 
 
 @overload
@@ -86,10 +89,10 @@ def best_response(game: GameLike, opponent: Pooled, player: Player) -> PoolRespo
 def best_response(
     game: GameLike, opponent: Policy | Pooled, player: Player
 ) -> BestResponse | PoolResponse:
-    """Return the best response of `player` ("max" or "min") to the other player's policy.
+    """Return the best response of `player`, "max" or "min", to the other player's policy.
 
-    Against a `Pool` it infers the member from the moves so far, and only its value is returned.
-    That is refused where the histories are too many.
+    The best response to a `Pool` infers the member from the moves so far, so only its value is
+    returned. It raises a ValueError if the game has too many histories.
     """
     game, pool = as_game(game), _checked_pool(opponent, other(player))
     if is_pool(opponent):
@@ -100,9 +103,10 @@ def best_response(
 
 
 def duality_gap(game: GameLike, policies: Policies | Sequence[Policy | Pooled]) -> float:
-    """Return V^{*,ν} - V^{π,*} at the start (PMVI, equation 2.6): 0 only at an equilibrium.
+    """Return what the min policy concedes less what the max policy secures, against best replies.
 
-    Either of a `(max, min)` tuple may be a `Pool`.
+    This is V^{*,ν} - V^{π,*} at the start (PMVI, equation 2.6), and is 0 only at an equilibrium.
+    `policies` is as in `policy_value`.
     """
     game, (rows, columns) = as_game(game), _pools(policies)
     # Weak duality makes it nonnegative; only rounding could say otherwise.
@@ -116,7 +120,7 @@ def _pools(policies: Policies | Sequence[Policy | Pooled]) -> list[Pool[Policy]]
 
 
 def _checked_pool(given: Policy | Pooled, player: Player) -> Pool[Policy]:
-    """Return the members that can be drawn."""
+    """Return `given` as a pool of policies, without the members of weight 0."""
     pool = Pool.of(given)
     for member in pool.members:
         if not hasattr(member, "probabilities"):
@@ -147,56 +151,49 @@ def _respond(game: Game, opponent: Policy, player: Player, keep: Iterable[Player
 
 
 def _asked_once(game: Game, policy: Policy, player: Player) -> Policy:
-    """A fixed point asks about the same states in every round, and a network is slow to ask."""
+    """Tabulate a policy for an open-ended game, since every round would query it again."""
     return policy if game.horizon else as_tabular(game, player, policy_table(game, policy, player))
 
 
 def _plan(game: Game, rule: StageRule[QFunction], keep: Iterable[Player] = ()) -> Plan:
     if game.horizon is not None:
         return backward_induction(game, rule, keep)
-    plan = _hoffman_karp(game, rule) if isinstance(rule, Nash) else _fixed_point(game, rule, False)
+    solver = _planner(game)
+    plan = _hoffman_karp(game, rule) if isinstance(rule, Nash) else solver(rule, guarded=False)
     if not _is_accurate(game, plan):
         raise ValueError(
-            f"The values of {game} cannot be proved to {ACCURACY:g} of their size: play lasts too "
+            f"The values of {game} cannot be proved to {ACCURACY:g} of their size. Play lasts too "
             "long for double precision. Pass a smaller discount=."
         )
     return plan
 
 
 def _hoffman_karp(game: Game, nash: Nash) -> Plan:
-    """Run guarded policy iteration. Where it crawls, go on from what max's strategy secures.
+    """Alternate guarded policy iteration with Hoffman and Karp's method, in ever longer turns.
 
-    That is Hoffman and Karp's step. Its values never fall, and rise at least as fast as Shapley's.
-    Each way is quick in games where the other is slow, so they take ever longer turns.
+    Their step moves to the values that max's strategy secures. These never fall, and rise at least
+    as fast as in Shapley's iteration. Each method is fast in some games where the other is slow.
     """
-    secured = None
+    secured, solver = None, _planner(game)
     for turn in range(_TURNS):
-        plan = _fixed_point(game, nash, True, patience=16 << turn, start=secured)
+        plan = solver(nash, patience=16 << turn, start=secured)
         for _ in range(4 << turn):
             if _is_accurate(game, plan):
                 return plan
             strategy = as_tabular(game, "max", plan.tables["max"])
-            values = _fixed_point(game, BestReply(game, strategy, "min"), False).values[0]
+            values = solver(BestReply(game, strategy, "min"), guarded=False).values[0]
             secured = values if secured is None else np.maximum(secured, values)
             plan = backward_induction(game, nash, PLAYERS, secured)
     return plan
 
 
-def _fixed_point(
-    game: Game,
-    rule: StageRule[QFunction],
-    guarded: bool,
-    patience: float = np.inf,
-    start: FloatArray | None = None,
-) -> Plan:
-    rounds, unit = _FEWEST_ROUNDS + game.n_states, max(map(abs, game.reward_range))
-    return fixed_point(
-        game, rule, rounds=rounds, guarded=guarded, patience=patience, unit=unit, start=start
-    )
+def _planner(game: Game) -> partial[Plan]:
+    unit = max(map(abs, game.reward_range))
+    return partial(fixed_point, game, rounds=_FEWEST_ROUNDS + game.n_states, unit=unit)
 
 
 def _is_accurate(game: Game, plan: Plan) -> bool:
-    """No value is further from the fixed point than the residual times the steps that are left."""
+    """Check the error, which is at most the residual times the expected number of steps."""
     size = float(np.abs(plan.values[0]).max())
     error = max(plan.residual, np.finfo(float).eps * size) * game.spaces.steps_left()
     return bool(error <= ACCURACY * max(size, *map(abs, game.reward_range)))

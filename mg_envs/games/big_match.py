@@ -32,7 +32,7 @@ class BigMatch(Rules[str]):
 
 
 def big_match(horizon: int = 10, reward_noise: float = 0.0) -> RulesGame:
-    """The Big Match: a guessing game in which one bold guess settles every later step.
+    """The Big Match: a guessing game in which max's first guess of 1 fixes every later reward.
 
     Its value is half the horizon.
     """

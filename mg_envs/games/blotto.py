@@ -27,7 +27,7 @@ def blotto(
     fields, soldiers = whole_number("fields", fields, 2), whole_number("soldiers", soldiers)
     armies = soldiers, soldiers if opposing is None else whole_number("opposing", opposing)
     for army in armies:
-        # The first test spares the second from computing an astronomical number.
+        # The first test keeps the second from computing a huge binomial coefficient.
         if max(army, fields) > MAX_ACTIONS or _count(army, fields) > MAX_ACTIONS:
             raise ValueError(
                 f"{army:,} soldiers split over {fields:,} fields in more than {MAX_ACTIONS:,} "

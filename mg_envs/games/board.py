@@ -9,9 +9,9 @@ Colour: TypeAlias = tuple[int, int, int]
 
 # Blue and orange stay distinct under the common kinds of colour blindness.
 COLOURS: tuple[Colour, Colour] = ((0, 114, 178), (213, 94, 0))
-"""The max and the min player."""
+"""The colours of the max and the min player."""
 HOMES: tuple[Colour, Colour] = ((178, 213, 232), (245, 205, 170))
-"""The squares that each player wants to reach."""
+"""The colours of the squares that each player wants to reach."""
 BACKGROUND: Colour = (255, 255, 255)
 GROUND: Colour = (226, 229, 222)
 INK: Colour = (40, 40, 40)
@@ -48,9 +48,8 @@ class Board:
         strip = self.pixels[row * self._side :][self._side // 4 : 3 * self._side // 4]
         gap = int(edges[1] > 3)
         for block in range(full):
-            strip[:, edges[block] + gap : edges[block + 1] - gap] = (
-                colour if block < count else GROUND
-            )
+            shade = colour if block < count else GROUND
+            strip[:, edges[block] + gap : edges[block + 1] - gap] = shade
 
     def _patch(self, row: int, column: int) -> NDArray[np.uint8]:
         side = self._side

@@ -80,8 +80,7 @@ class ContinuousMixture(SimulatedGame):
         self._start()
 
     def state(self) -> Observation:
-        seen: Observation = with_steps(self._point[None], np.array(self._step), self.horizon)[0]
-        return seen
+        return with_steps(self._point[None], np.array(self._step), self.horizon).ravel()
 
     def render(self) -> str | None:
         return f"step {self._step}, point {self._point.round(3)}" if self.render_mode else None

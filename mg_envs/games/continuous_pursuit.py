@@ -52,7 +52,7 @@ class ContinuousPursuit(SimulatedGame):
         self._pursuer, self._evader = (0.25, 0.25), (0.75, 0.75)
 
     def state(self) -> Observation:
-        """Return both places, the evader's less the pursuer's, and the share of time gone."""
+        """Return both positions, their difference, and the share of the horizon that is gone."""
         (y, x), (v, u) = self._pursuer, self._evader
         return np.array([y, x, v, u, v - y, u - x, self._step / self.horizon], np.float32)
 

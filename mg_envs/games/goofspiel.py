@@ -22,7 +22,7 @@ _MOST_CARDS = 13
 class Goofspiel(TabularGame):
     """A state is both hands, the prize showing and the prizes to come.
 
-    Points are paid as they are won, so the score is no part of it.
+    Points are paid as they are won, so the score is not part of the state.
     """
 
     def describe(self, state: int) -> str:
@@ -63,7 +63,7 @@ def goofspiel(n_cards: int = 4, order: str = "random", reward_noise: float = 0.0
     start = np.zeros(len(features))
     start[: firsts[1]] = 1 / firsts[1]
     cards = [str(card + 1) for card in range(n)]
-    # With equal hands nobody wins every prize, and after that at least prize 1 is gone.
+    # Nobody can win every prize from equal hands, and later at least one prize is already gone.
     most = n * (n + 1) / 2 - 1
     return Goofspiel.from_outcomes(
         (len(features), n, n),

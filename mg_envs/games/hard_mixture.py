@@ -17,10 +17,8 @@ def hard_mixture(
     probability q + Δ⟨μ_h, a⟩, and otherwise goes on to i + 1. Here q = 1/H,
     Δ = √(q / (32 · episodes)), and μ_h holds hidden signs. Min's two actions change nothing.
     """
-    horizon, dimension = (
-        whole_number("horizon", horizon, 2),
-        whole_number("dimension", dimension, 2),
-    )
+    horizon = whole_number("horizon", horizon, 2)
+    dimension = whole_number("dimension", dimension, 2)
     if dimension > MAX_ACTIONS.bit_length():
         raise ValueError(
             f"dimension is {dimension}, and 2^{dimension - 1} actions are past the limit of "

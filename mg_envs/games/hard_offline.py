@@ -18,15 +18,13 @@ def hard_offline(
     n_actions: int = 3,
     horizon: int = 3,
 ) -> LinearGame:
-    """The max player's first action i wins 1 at every later step with probability p_i.
+    """PMVI's lower bound: opening with action i pays max 1 at each later step with chance p_i.
 
     Actions past the second share p3, by default min(p1, p2). The min player has no influence.
     Features are the paper's: one for each opening pair of actions, and one for each outcome.
     """
-    n_actions, horizon = (
-        whole_number("n_actions", n_actions, 3),
-        whole_number("horizon", horizon, 2),
-    )
+    n_actions = whole_number("n_actions", n_actions, 3)
+    horizon = whole_number("horizon", horizon, 2)
     check_size(horizon, 3, n_actions, n_actions)
     openings = n_actions**2
     check_memory("The features", 48 * openings**2)

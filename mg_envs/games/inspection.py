@@ -43,6 +43,5 @@ def inspection(horizon: int = 5, inspections: int = 2, reward_noise: float = 0.0
     inspections = whole_number("inspections", inspections, 0)
     if inspections > MAX_HORIZON:
         raise ValueError(f"inspections is {inspections:,}, past the limit of {MAX_HORIZON:,}.")
-    return Inspection(inspections).game(
-        horizon, prune=False, return_range=(-1.0, 1.0), reward_noise=reward_noise
-    )
+    rules = Inspection(inspections)
+    return rules.game(horizon, prune=False, return_range=(-1.0, 1.0), reward_noise=reward_noise)

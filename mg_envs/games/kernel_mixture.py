@@ -24,15 +24,13 @@ def kernel_mixture(
 ) -> KernelMixtureGame:
     """Transitions that vary smoothly with (s, a, b), laid on a grid in the unit cube.
 
-    Each next state's probability is a sum of kernels at hidden centres, "rbf" or "matern",
-    stretched until it touches zero somewhere on the grid.
+    Each next state's probability is a weighted sum of "rbf" or "matern" kernels at hidden centres,
+    shifted and scaled so that its least value on the grid is zero.
     """
     shape = (horizon, n_states, n_max_actions, n_min_actions)
     check_size(*shape)
-    n_states, n_centres = (
-        whole_number("n_states", n_states, 2),
-        whole_number("n_centres", n_centres, 2),
-    )
+    n_states = whole_number("n_states", n_states, 2)
+    n_centres = whole_number("n_centres", n_centres, 2)
     if kernel not in _KERNELS:
         raise unknown_name("kernel", kernel, _KERNELS)
     cells = n_states * n_max_actions * n_min_actions
@@ -43,7 +41,7 @@ def kernel_mixture(
     points = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
     centres = rng.random((n_centres, 3))
     coefficients = rng.normal(size=(horizon, n_centres, n_states))
-    # Summing to zero over next states keeps the total probability; over centres, it keeps B small.
+    # Zero sums over next states keep the total probability at 1. Over centres, they keep B small.
     coefficients -= coefficients.mean(axis=2, keepdims=True)
     coefficients -= coefficients.mean(axis=1, keepdims=True)
     offsets = -(similarity(points.reshape(-1, 3), centres) @ coefficients).min(axis=1)

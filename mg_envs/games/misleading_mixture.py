@@ -10,10 +10,11 @@ from mg_envs.models.mixture import LinearMixtureGame
 def misleading_mixture(
     horizon: int = 5, misspecification: float = 0.2, seed: Seed = 0
 ) -> LinearMixtureGame:
-    """State 1 pays 1, and follows with a chance near one half that the actions a and b tilt.
+    """A two-state mixture whose known tables all prefer the wrong actions.
 
-    Every table of the basis tilts it by ι (a - b) / 4, and the truth by as much the other way. So
-    any fit of the model plays a = b = 1, whose duality gap is ι (H - 1) / 2.
+    State 1 pays 1, and comes next with a probability near one half. Every table of the basis adds
+    ι (a - b) / 4 to that probability, and the true game subtracts as much. So any fit of the basis
+    plays a = b = 1, whose duality gap is ι (H - 1) / 2.
     """
     if not 0 <= misspecification <= 1:
         raise ValueError(f"misspecification is {misspecification}, expected a number from 0 to 1.")

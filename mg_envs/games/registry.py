@@ -43,13 +43,13 @@ SIMULATORS = {
     "ContinuousPursuit-v0": "continuous_pursuit:ContinuousPursuit",
     "ContinuousMixture-v0": "continuous_mixture:ContinuousMixture",
 }
-"""The games that are PettingZoo environments alone, since their states cannot be listed."""
+"""The games that exist only as environments, since their states cannot be listed."""
 
 _BUILT_ON_A_HORIZON = ("hard_offline", "hard_mixture")
 
 
 def game_ids(simulators: bool = False) -> list[str]:
-    """Return the id of every game with an exact solution, and with `simulators` of the rest."""
+    """Return the ids of the games that can be solved exactly, or with `simulators` all ids."""
     return [*CATALOGUE, *(SIMULATORS if simulators else ())]
 
 
@@ -84,7 +84,8 @@ def check_arguments(id: str, arguments: dict[str, Any]) -> None:
 def make_game(id: str, **arguments: Any) -> "Game":
     """Return a game of the catalogue, such as `make_game("Soccer-v0", horizon=50)`.
 
-    Each takes `discount=`, and `horizon=None` makes it open-ended.
+    `arguments` are the game's own. Each game also takes `discount`, and most become open-ended with
+    `horizon=None`. An unknown id or argument raises a ValueError that suggests the nearest one.
     """
     from mg_envs.models.sealed import finished
 
@@ -107,7 +108,7 @@ def _parameters(id: str) -> set[str]:
 
 
 def _build(id: str, arguments: dict[str, Any]) -> "Game":
-    """Call a game's factory, and see to the time where the factory does not."""
+    """Call a game's factory. Then apply `discount` and `horizon=None`, if it cannot itself."""
     from mg_envs.models.game import retimed
 
     factory, defaults = game_factory(id), game_arguments(id)

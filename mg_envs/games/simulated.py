@@ -67,8 +67,7 @@ class SimulatedGame(ParallelEnv[str, Observation, int]):
         self._step += 1
         ended |= self._step == self.horizon
         cut = self._step == self.max_cycles < self.horizon
-        if ended or cut:
-            self.agents = []
+        self.agents = [] if ended or cut else self.agents
         observations, infos = self._observe()
         flags = dict.fromkeys(_AGENTS, ended), dict.fromkeys(_AGENTS, cut)
         return observations, {"player_0": reward, "player_1": -reward}, *flags, infos

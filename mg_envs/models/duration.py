@@ -1,4 +1,4 @@
-"""How long an open-ended game without a discount can last."""
+"""A bound on how long an open-ended game without a discount can last."""
 
 import math
 from typing import Any, Protocol
@@ -34,9 +34,9 @@ class _Steps(NextValues[QFunction]):
 
 
 def expected_steps(game: _Transitions, spaces: Knowledge) -> float:
-    """Return a bound on the expected length of play whatever both do, or refuse an endless game.
+    """Return a bound on the expected length of an episode under any play, if there is one.
 
-    It is a power of two, so that telling it to a learner reveals next to nothing.
+    It is rounded up to a power of two, so that it tells a learner little about the transitions.
     """
     cells = np.flatnonzero(spaces.playable())
     states, a, b = np.unravel_index(cells, spaces.shape)
@@ -45,7 +45,7 @@ def expected_steps(game: _Transitions, spaces: Knowledge) -> float:
         raise ValueError(
             f"Play may never end: from state {labels.state(states[i]):.80}, where max plays "
             f"{labels.action('max', a[i])!r} and min {labels.action('min', b[i])!r}, the two can "
-            "keep away from every terminal state. Pass discount= or horizon=."
+            "avoid every terminal state for ever. Pass discount= or horizon=."
         )
     plan = fixed_point(
         _Steps(game), Cooperation(spaces), guarded=False, rounds=2_000 + game.n_states

@@ -1,4 +1,4 @@
-"""One compiled transition, shared by the single environment, vector environments and `collect`."""
+"""The compiled sampler of transitions, which the environments and `collect` all use."""
 
 from typing import NamedTuple
 
@@ -8,14 +8,15 @@ from mg_envs._support.arrays import BoolArray, FloatArray, IntArray
 from mg_envs._support.compiled import borrowed, compiled
 
 _SHORT = 12
-"""Up to this many entries, counting beats a binary search."""
+"""Up to this many entries, a linear scan is faster than a binary search."""
 
 
 class Dynamics(NamedTuple):
-    """The arrays that `transition` samples from. A layer axis has length H, or 1 if stationary.
+    """The arrays that `transition` samples from.
 
-    A tabular game lists each cell's outcomes. A linear game leaves them out (`offsets` is empty),
-    since its distribution function is `features[s, a, b] · cumulative[layer, s']`.
+    A *layer* is the table of one step. There are H layers, or one if the game is stationary.
+    A tabular game lists each cell's outcomes. A linear game leaves `offsets` empty, since its
+    cumulative distribution function is `features[s, a, b] · cumulative[layer, s']`.
     """
 
     rewards: FloatArray  # means, [layers, S, A, B]
@@ -55,7 +56,7 @@ def pick(cumulative: FloatArray, begin: int, end: int, draw: float) -> int:
             begin = middle + 1
         else:
             last = middle
-    # Counting takes no branch on the draw, which the processor could not predict.
+    # Counting avoids a branch on the random draw, which the processor could not predict.
     passed = 0
     for i in range(_SHORT):
         if begin + i >= last:

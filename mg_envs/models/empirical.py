@@ -1,4 +1,4 @@
-"""The game that a log shows, if its frequencies were the truth."""
+"""The game whose rewards and transitions are the averages of a dataset."""
 
 import numpy as np
 from scipy import sparse
@@ -13,13 +13,14 @@ from mg_envs.spec.knowledge import Described, Knowledge
 
 
 def empirical_game(knowledge: Described, dataset: Data) -> TabularGame:
-    """Return the game in which each cell has its rows' mean reward and their next states.
+    """Return the game in which each cell has the mean reward and next states of its rows.
 
-    It has the shape, masks, start and time of `knowledge`, so a learner's policies fit it. A cell
-    without rows behaves as the average row of its state, and a state without rows pays nothing from
-    then on. If play must end and the rows make a loop with no way out, the loop gets an exit.
-    Results in this game are estimates, and flatter a strategy fitted on the same rows. Its rules
-    are a guess, so `certify` takes it only with play that was recorded in it.
+    The game has the shape, masks, start, horizon and discount of `knowledge`. A cell without rows
+    behaves like the average row of its state, and a state without rows pays nothing from then on.
+    If play must end but the rows form a closed loop, the loop is given a small chance of ending.
+
+    Results in this game are estimates, and they flatter a policy that was fitted on the same rows.
+    `certify` accepts the game only with data that was recorded in it.
     """
     known = Knowledge.of(knowledge)
     counts = Counts.of(dataset, known, imputes=True)
@@ -28,9 +29,7 @@ def empirical_game(knowledge: Described, dataset: Data) -> TabularGame:
             "The data has terminal rows, and the knowledge has no terminal state for them to lead "
             "to. Add a state for the end, and list it in `terminal`."
         )
-    check_memory(
-        "The log's model", 80 * known.max_mask.size * known.n_min_actions * counts.n_layers
-    )
+    check_memory("The log's model", 80 * np.prod(known.shape, dtype=float) * counts.n_layers)
     rewards, transitions = zip(*(_layer(known, entries) for entries in counts.layers), strict=True)
     game = TabularGame(
         rewards[0] if counts.pooled else np.array(rewards),
@@ -60,7 +59,7 @@ def _layer(known: Knowledge, entries: StepCounts) -> tuple[FloatArray, sparse.cs
         successors = np.append(successors, np.full(len(leaving), end))
         idle_leads = np.full(len(idle), end)
 
-    # Each entry counts towards its cell and towards its state, whose rows follow the cells'.
+    # The matrix has a row for each cell and then one for each state. An entry counts in both.
     sources = np.concatenate([cells, n_cells + cells // per_state, n_cells + idle])
     weights = np.concatenate([counts, counts, np.ones(len(idle))])
     totals = sum_by(sources, weights, n_cells + n_states)

@@ -1,4 +1,4 @@
-"""Lists every state and outcome that a set of rules can reach, and checks the rules on the way."""
+"""A search for all the states and outcomes that rules can reach, which also checks the rules."""
 
 import math
 import random
@@ -16,8 +16,7 @@ from mg_envs._support.progress import progress
 
 DEFAULT_STATES = 100_000
 DEFAULT_CELLS = 20_000_000
-"""Unless told otherwise, exploration stops at either: it runs in Python, and rules whose states
-never stop growing should fail soon."""
+"""The default limits. They are low so that rules with infinitely many states fail soon."""
 
 _CHECK_EVERY = 20_000  # outcomes
 _SCOUTING_ROUND = 2_000  # steps of random play
@@ -37,11 +36,11 @@ class Exploration:
     """The states within `depth` steps of the start, numbered breadth first, and their outcomes.
 
     Attributes:
-        states: the rules' own values. None stands for an end of play that has no name.
+        states: each state as the rules represent it. None stands for the end of play.
         depths: the fewest steps in which each state is reached.
-        start: the probabilities of the first few states.
+        start: the probabilities of the start states, which come first in `states`.
         cells, next_states, probabilities, rewards: as `TabularGame.from_outcomes` takes them.
-        cut: whether some state goes on, but is too deep to have been expanded.
+        cut: whether some nonterminal state was too far from the start to be expanded.
     """
 
     def __init__(
@@ -142,8 +141,7 @@ class Exploration:
                 )
 
     def _outcomes(self, state: Any, a: Any, b: Any) -> Iterable[tuple[float, Any, float]]:
-        outcomes = self._rules.outcomes(state, a, b)
-        if outcomes is None:
+        if (outcomes := self._rules.outcomes(state, a, b)) is None:
             raise _bad_outcome(None, _call(state, a, b))
         return outcomes
 
@@ -151,9 +149,7 @@ class Exploration:
         """Return each player's legal actions as (number, action), in the declared order."""
         listed, both = [], list(self._rules.legal(state))
         if len(both) != 2:
-            raise ValueError(
-                f"legal({state!r}) gives {both!r:.200}, expected two lists of actions."
-            )
+            raise ValueError(f"legal({state!r}) gives {both!r:.99}, expected two lists of actions.")
         players = ("max", self._rows), ("min", self._columns)
         for (player, numbers), given in zip(players, both, strict=True):
             actions = list(given)
@@ -183,10 +179,10 @@ class Exploration:
         return number
 
     def _scout(self) -> None:
-        """Count states by random play for as long as that keeps finding new ones.
+        """Count states by random play, for as long as it keeps finding new ones.
 
-        This meets a new state in about one outcome, where expanding takes A × B or more, so a game
-        that is far too large is refused early. It changes nothing in the result.
+        Random play finds a new state with about one call of `outcomes`, and the full search needs
+        A × B calls. So a game that is far too large is refused early. The result is not affected.
         """
         rng, seen = random.Random(0), set(self.states)
         found = list(zip(self.states, self.depths, strict=True))
@@ -203,7 +199,7 @@ class Exploration:
                     depth, state = depth + 1, rng.choice(possible)
                     found += [(to, depth) for to in possible if to not in seen]
                 except (TypeError, ValueError, IndexError):
-                    return  # A fault in the rules, which expanding will meet and explain.
+                    return  # The rules have a fault, which the full search will report.
                 seen.update(possible)
             self._check_count(len(seen))
 
@@ -213,7 +209,7 @@ class Exploration:
                 f"The game has too many states: the limit is {self._max_states:,}, with "
                 f"{self.n_actions[0]} x {self.n_actions[1]} actions. Use a smaller game or a "
                 "shorter horizon, identify a state only by what affects later play, or pass a "
-                f"larger `max_states`. One of them is {self.states[-1]!r:.200}."
+                f"larger `max_states`. The last state found is {self.states[-1]!r:.200}."
             )
 
 
@@ -227,7 +223,7 @@ def _numbered(rules: _Rules, name: str) -> dict[Any, int]:
     if not actions or len(numbers) < len(actions) or isinstance(given, set | frozenset):
         raise ValueError(
             f"{type(rules).__name__}.{name} is {given!r:.200}. Set it to a list of all that "
-            "player's actions, each once."
+            "player's actions, without repeats."
         )
     return numbers
 

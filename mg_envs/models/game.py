@@ -1,4 +1,4 @@
-"""What every game has, whatever stores its transitions."""
+"""The base class of all finite games, however they store their transitions."""
 
 from abc import abstractmethod
 from collections.abc import Iterable
@@ -25,23 +25,21 @@ from mg_envs.spec.observations import Observer
 
 
 class Game(Sealed):
-    """The immutable rules of a two-player zero-sum Markov game, and the model of the exact tools.
+    """The immutable rules of a finite two-player zero-sum Markov game.
 
-    A game without a `horizon` is open-ended. It needs a `discount`, unless play ends whatever both
-    do. A subclass calls `__init__`, then `_set_rewards`, and defines the abstract members.
+    Get one from `make_game`, `Rules.game`, `TabularGame` or `LinearGame`. A game whose `horizon` is
+    None is open-ended, and needs a `discount` unless play is sure to end. A subclass calls
+    `__init__` and then `_set_rewards`, and defines the abstract members.
     """
 
     points: FloatArray | None = None
-    """Coordinates [S, k] where states are continuous. Policies and datasets then see these."""
+    """The coordinates [S, k] of continuous states, which policies and datasets then use."""
 
     design: tuple[tuple[int, int], ...] = ()
     """The opening action pairs with which a paper collects its data in this game, if any."""
 
     rewards: FloatArray
-    """Mean rewards [H, S, A, B], zero in cells that are never played. Stored once if stationary.
-
-    An open-ended game has H = 1.
-    """
+    """The mean rewards [H, S, A, B], which are 0 in unplayable cells. H is 1 if open-ended."""
 
     reward_range: tuple[float, float]
     """Bounds on every observed reward, noise included."""
@@ -82,7 +80,7 @@ class Game(Sealed):
 
     @abstractmethod
     def chain(self, joint: FloatArray) -> Chain:
-        """Return discount · P(s' | s) in a stationary game, under joint play [S, A, B]."""
+        """Return discount · P(s' | s) when pairs of actions have the probabilities `joint`."""
 
     @property
     @abstractmethod
@@ -95,9 +93,8 @@ class Game(Sealed):
 
     def q_values(self, step: int, v_next: FloatArray, states: IntArray) -> FloatArray:
         """Return r + discount · E[v_next], [n, A, B]. `v_next` [S] is 0 in terminal states."""
-        q = self.expected_next(
-            step, v_next if self.discount == 1 else self.discount * v_next, states
-        )
+        discounted = v_next if self.discount == 1 else self.discount * v_next
+        q = self.expected_next(step, discounted, states)
         q += self.rewards[step if self.horizon else 0].take(states, axis=0)
         return q
 
@@ -127,21 +124,18 @@ class Game(Sealed):
 
     @cached_property
     def observer(self) -> Observer:
-        """Turns steps and states into observations."""
+        """The object that turns steps and states into observations."""
         shown = self.state_features if self.points is None else self.points
         return Observer(self.horizon, self.n_states, shown)
 
     @cached_property
     def fingerprint(self) -> str:
-        """A digest of the rules and the start. Data serves at any horizon and discount."""
-        rewards, spaces = self._reward_layers, self.spaces
+        """A digest of the rules and the start. It leaves out the horizon and the discount."""
+        rewards = self._reward_layers
         coarse = digest((rewards, self.terminal, *self._transition_arrays()), repr(rewards.shape))
-        paid = (
-            self._outcome_rewards if self._outcome_rewards.size else rewards[:, spaces.playable()]
-        )
-        return coarse + digest(
-            (self.start, self.max_mask, self.min_mask, *fine_digits(paid.ravel()))
-        )
+        paid = self._outcome_rewards
+        fine = fine_digits(paid if paid.size else rewards[:, self.spaces.playable()].ravel())
+        return coarse + digest((self.start, self.max_mask, self.min_mask, *fine))
 
     @cached_property
     def knowledge(self) -> Knowledge:
@@ -161,9 +155,9 @@ class Game(Sealed):
         return {}
 
     def _set_rewards(self, layers: FloatArray, possible: FloatArray | None = None) -> None:
-        """Take over mean rewards [H or 1, S, A, B].
+        """Check and keep the mean rewards [H or 1, S, A, B], without copying them.
 
-        `possible` lists the rewards that can occur, where they also depend on the outcome.
+        If rewards also depend on the outcome, `possible` holds the reward of each outcome.
         """
         playable = self.spaces.playable()
         np.copyto(layers, 0.0, where=~playable)
@@ -214,10 +208,10 @@ GameLike: TypeAlias = Game | HasGame | Wrapper
 
 
 def retimed(game: Game, horizon: int | None, discount: float) -> Game:
-    """Discount a game, or take away its horizon if its tables have one layer.
+    """Give a game a discount, or remove its horizon if its tables have only one step.
 
-    As with `finished`, only its factory may. Its `return_range` must hold for partial sums too,
-    since a discounted sum is an average of those.
+    Only the code that builds a game may call this. The game's `return_range` must also hold for
+    every partial sum of rewards, since a discounted sum is a weighted average of partial sums.
     """
     spaces = replace(game.spaces, horizon=horizon, discount=discount)
     time = {name: getattr(spaces, name) for name in ("horizon", "discount", "stationary")}
@@ -231,7 +225,7 @@ def as_game(source: GameLike) -> Game:
     if not isinstance(game, Game) and hasattr(source, "possible_agents"):
         raise TypeError(
             f"Expected a game or one of its environments. {source} is a simulator: it can be "
-            "played, and has no tables of its states to compute with exactly."
+            "played, but the exact tools need a game whose states can be listed."
         )
     if not isinstance(game, Game):
         raise TypeError(

@@ -14,21 +14,21 @@ from mg_envs.spec.mixtures import KernelMixture, checked_state_gram
 
 
 class KernelMixtureGame(MixtureGame):
-    """P_h(s' | z) = offsets[h, s'] + Σ_j kernel(points[z], centres[j]) · coefficients[h, j, s'].
+    """A mixture game whose transitions are smooth functions of the cell z = (s, a, b).
 
-    Learners are told the kernels, the points, the rewards and B, but not the centres, the
-    coefficients or the offsets. With G = state_gram and K the centres' Gram matrix,
+        P_h(s' | z) = offsets[h, s'] + Σ_j kernel(points[z], centres[j]) · coefficients[h, j, s']
+
+    Learners are told the kernels, the points, the rewards and a bound B on ‖θ_h‖, but not the
+    centres, the coefficients or the offsets. With G = state_gram and K the centres' Gram matrix,
     ‖θ_h‖² ≤ offsets_hᵀ G⁻¹ offsets_h + tr(G⁻¹ coefficients_hᵀ K coefficients_h).
 
     Args:
         kernel: `RBF`, `Matern`, or any function from points [n, k] and [m, k] to a Gram matrix.
-        points: where each state and pair of actions lies, [S, A, B, k].
-        centres: [J, k].
-        coefficients: [H, J, S].
-        offsets: [H, S].
+        points: the point of each cell in the kernel's space, [S, A, B, k].
+        centres, coefficients, offsets: arrays of shape [J, k], [H, J, S] and [H, S].
         rewards: the max player's mean rewards, [H, S, A, B], or [S, A, B] at every step.
         state_gram: a positive definite kernel on next states, [S, S]. By default the identity.
-        norm_bound: B. By default the largest norm, rounded up to a power of two.
+        norm_bound: B. By default it is the largest norm, rounded up to a power of two.
         options: see `GameOptions`.
     """
 
@@ -51,7 +51,7 @@ class KernelMixtureGame(MixtureGame):
         *shape, size = points.shape
         horizon, states = len(offsets), shape[0]
         check_finite("points", points, "sabk")
-        check_shape("centres", centres.shape, (len(centres), size), "they lie among the points")
+        check_shape("centres", centres.shape, (len(centres), size), "as wide as `points`")
         check_shape("offsets", offsets.shape, (horizon, states), "one for each next state")
         why = "one for each step, centre and next state"
         check_shape("coefficients", coefficients.shape, (horizon, len(centres), states), why)

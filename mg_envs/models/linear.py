@@ -22,21 +22,21 @@ from mg_envs._support.checks import (
 from mg_envs._support.limits import check_memory
 from mg_envs.models.dynamics import Dynamics
 from mg_envs.models.game import Game
-from mg_envs.models.options import GameOptions, common_horizon
+from mg_envs.models.options import GameOptions, common_horizon, n_steps
 
 _BLOCK_ENTRIES = 2**22
 
 
 class LinearGame(Game):
-    """A game with r_h = φᵀθ_h and P_h(s' | ·) = φᵀμ_h(s'). No S-by-S table is ever stored.
+    """A game whose rewards φᵀθ_h and transitions φᵀμ_h(s') are linear in a cell's features φ.
 
-    Features and measures may be signed, as long as every φᵀμ_h is a distribution. The paper's
-    bounds on their norms are not enforced.
+    No table of size S × S is stored. Features and measures may have negative entries, as long as
+    every φᵀμ_h is a distribution. The PMVI paper's bounds on their norms are not enforced.
 
     Args:
-        features: φ, [S, A, B, d].
-        theta: [H, d], or [d] at every step.
-        mu: [H, d, S], or [d, S] at every step.
+        features: the features φ of each cell, [S, A, B, d].
+        theta: the weights of the rewards, [H, d], or [d] if they are the same at every step.
+        mu: d measures over the next states, [H, d, S], or [d, S] if the same at every step.
         horizon: as in `TabularGame`.
         options: see `GameOptions`.
     """
@@ -56,11 +56,7 @@ class LinearGame(Game):
         why = f"features have {n_states} states and dimension {dimension}"
         check_shape("theta", theta.shape, (*theta.shape[:-1], dimension), why)
         check_shape("mu", mu.shape, (*mu.shape[:-2], dimension, n_states), why)
-        horizon = common_horizon(
-            horizon,
-            theta=len(theta) if theta.ndim == 2 else None,
-            mu=len(mu) if mu.ndim == 3 else None,
-        )
+        horizon = common_horizon(horizon, theta=n_steps(theta, 2), mu=n_steps(mu, 3))
         super().__init__(horizon, features.shape[:3], theta.ndim == 1 and mu.ndim == 2, options)
         features[~self.spaces.playable()] = 0.0
         check_finite("features", features, "sabd")
@@ -126,8 +122,8 @@ class LinearGame(Game):
         def refusal(step: int, cell: int, fault: str) -> ValueError:
             index = (step, *np.unravel_index(cell, self.features.shape[:3]))
             return ValueError(
-                f"{place('(features @ mu)', 'hsab', index)} {fault}. One way to get distributions: "
-                "make each feature vector and each mu[h, i] a distribution."
+                f"{place('(features @ mu)', 'hsab', index)} {fault}. It is a valid distribution "
+                "if, for example, each feature vector and each mu[h, i] is one."
             )
 
         for step, mu in enumerate(self._mu_layers):

@@ -14,13 +14,13 @@ from mg_envs._support.checks import (
     frozen,
 )
 from mg_envs._support.limits import check_memory
-from mg_envs.models.options import GameOptions, check_reward_axes, common_horizon
+from mg_envs.models.options import GameOptions, check_reward_axes, common_horizon, n_steps
 from mg_envs.models.tabular import TabularGame
 from mg_envs.spec.mixtures import LinearMixture, Mixture
 
 
 class MixtureGame(TabularGame):
-    """A tabular game that tells learners a class to which its transitions belong."""
+    """A tabular game that tells learners the family to which its transitions belong."""
 
     mixture: Mixture
 
@@ -29,21 +29,21 @@ class MixtureGame(TabularGame):
 
 
 class LinearMixtureGame(MixtureGame):
-    """P_h(s' | s, a, b) = Σ_i weights[h, i] · basis[i, s, a, b, s'].
+    """A game with the transitions P_h(s' | s, a, b) = Σ_i weights[h, i] · basis[i, s, a, b, s'].
 
-    Learners are told the basis, the rewards and B, but not the weights. If the basis holds
-    transition tables and the weights are probability vectors, they are told that too, and B = 1.
+    Learners are told the basis, the rewards and a bound B on the norm of the weights, but not the
+    weights. If the basis's rows sum to 1 and no weight is negative, they are also told that.
 
     Args:
         basis: [d, S, A, B, S]. Entries may be negative, as long as the sum is a distribution.
         weights: [H, d], or [d] at every step.
         rewards: the max player's mean rewards, [H, S, A, B], or [S, A, B] at every step.
         horizon: as in `TabularGame`.
-        norm_bound: B, at least the norm of each step's weights. By default 1 for probability
+        norm_bound: B, at least the norm of each step's weights. By default it is 1 for probability
             vectors, and otherwise the largest norm rounded up to a power of two.
-        deviation: added to the transitions but hidden from learners, [H, S, A, B, S] or
-            [S, A, B, S]. Its rows sum to zero.
-        misspecification: ι, which learners are told: at least the L1 norm of each of those rows.
+        deviation: a table [H, S, A, B, S] or [S, A, B, S] whose rows sum to zero. It is added to
+            the transitions, and hidden from learners.
+        misspecification: a bound ι on the L1 norm of each row of `deviation`. Learners are told it.
         options: see `GameOptions`.
     """
 
@@ -59,21 +59,15 @@ class LinearMixtureGame(MixtureGame):
         misspecification: float = 0.0,
         **options: Unpack[GameOptions],
     ) -> None:
-        basis, weights = (
-            as_floats("basis", basis, "dsabs"),
-            as_floats("weights", weights, "hd", "d"),
-        )
+        basis = as_floats("basis", basis, "dsabs")
+        weights = as_floats("weights", weights, "hd", "d")
         rewards = as_floats("rewards", rewards, "hsab", "sab")
         remedy = "For rewards by step, give the weights by step too. Otherwise pass mean rewards."
         check_reward_axes(rewards, weights.ndim == 2, remedy)
         rows = (*rewards.shape[-3:], rewards.shape[-3])
         check_shape("basis", basis.shape, (weights.shape[-1], *rows), "a table for each weight")
         check_finite("weights", weights, "hi")
-        horizon = common_horizon(
-            horizon,
-            weights=len(weights) if weights.ndim == 2 else None,
-            rewards=len(rewards) if rewards.ndim == 4 else None,
-        )
+        horizon = common_horizon(horizon, weights=n_steps(weights, 2), rewards=n_steps(rewards, 4))
         check_memory("The transitions", 64 * weights[..., 0].size * basis[0].size)
         transitions = np.tensordot(weights, basis, axes=1)
         if deviation is not None:
@@ -85,20 +79,15 @@ class LinearMixtureGame(MixtureGame):
 
         playable = self.spaces.playable()
         basis[:, ~playable] = 0.0
-        _check_deviation(
-            None if deviation is None else deviation[..., playable, :], misspecification
-        )
+        errors = np.zeros(1) if deviation is None else deviation[..., playable, :]
+        _check_deviation(errors, misspecification)
         sums = basis[:, playable].sum(axis=-1)
         convex = bool(weights.min() >= 0 and np.abs(sums - 1).max() <= PROBABILITY_TOLERANCE)
         norm = float(np.linalg.norm(weights, axis=-1).max())
+        bound = stated_norm_bound(norm, 1.0 if convex and norm_bound is None else norm_bound)
         self.weights: FloatArray = frozen(weights)
         self.mixture = LinearMixture(
-            basis=basis,
-            convex=convex,
-            norm_bound=stated_norm_bound(
-                norm, 1.0 if convex and norm_bound is None else norm_bound
-            ),
-            misspecification=float(misspecification),
+            basis=basis, convex=convex, norm_bound=bound, misspecification=float(misspecification)
         )
 
 
@@ -114,8 +103,7 @@ def stated_norm_bound(norm: float, given: float | None) -> float:
     return float(given)
 
 
-def _check_deviation(rows: FloatArray | None, misspecification: float) -> None:
-    rows = np.zeros(1) if rows is None else rows
+def _check_deviation(rows: FloatArray, misspecification: float) -> None:
     if (worst := np.abs(rows.sum(axis=-1)).max()) > PROBABILITY_TOLERANCE:
         raise ValueError(
             f"A row of deviation sums to ±{worst:.6g}, expected 0: the mixture must sum to 1."

@@ -14,14 +14,14 @@ class GameOptions(TypedDict, total=False):
     """The keyword arguments that every game takes.
 
     Attributes:
-        discount: a reward that comes k steps later counts for discount ** k of itself.
+        discount: a reward that comes k steps later is multiplied by discount ** k.
         max_mask, min_mask: legal actions, [S, A] and [S, B]. Illegal cells are never read.
         terminal: states that end the episode, as indices or a mask [S]. Their rows are never read.
         start: the first state (0 by default), or its distribution [S].
         reward_range: the bounds that learners are told. By default, the extreme rewards.
         reward_noise: observed rewards get uniform noise on [-reward_noise, reward_noise].
-        return_range: bounds on the discounted rewards summed from any step to the end, where
-            tighter than the reward range implies. Guarantees rely on it, so it must be true.
+        return_range: bounds on the sum of discounted rewards from any step to the end. Give it if
+            it is tighter than the reward range implies. Guarantees rely on it, so it must be true.
         state_features: what observations show of each state, [S, k]. By default its index.
         labels: names of states and actions.
         name: what datasets call the game.
@@ -40,8 +40,13 @@ class GameOptions(TypedDict, total=False):
     name: str
 
 
+def n_steps(table: FloatArray, rank: int) -> int | None:
+    """Return the length of a table's step axis, which it has only if it has `rank` axes."""
+    return len(table) if table.ndim == rank else None
+
+
 def common_horizon(horizon: int | None, **lengths: int | None) -> int | None:
-    """Return the horizon on which the arrays given by step agree; None marks a stationary one."""
+    """Return the one horizon that all these numbers of steps give. None is ignored."""
     stated = {name: n for name, n in {"horizon": horizon, **lengths}.items() if n is not None}
     if len(set(stated.values())) > 1:
         counts = ", ".join(f"{name} gives {n}" for name, n in stated.items())
@@ -50,12 +55,8 @@ def common_horizon(horizon: int | None, **lengths: int | None) -> int | None:
 
 
 def check_reward_axes(rewards: FloatArray, transitions_by_step: bool, remedy: str) -> None:
-    """Refuse rewards by step that could as well be rewards by next state."""
-    if (
-        rewards.ndim == 4
-        and len(set(rewards.shape)) == 1 < len(rewards)
-        and not transitions_by_step
-    ):
+    """Refuse rewards with four equal axes, which could be [H, S, A, B] or [S, A, B, S]."""
+    if rewards.shape == (len(rewards),) * 4 and len(rewards) > 1 and not transitions_by_step:
         raise ValueError(
             f"rewards has shape {rewards.shape}, which could be [H, S, A, B] or [S, A, B, S]. "
             + remedy

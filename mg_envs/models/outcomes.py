@@ -21,7 +21,7 @@ from mg_envs._support.limits import check_memory
 
 
 class Outcomes(NamedTuple):
-    """What can follow each cell. Cell (s, a, b) of layer h is number `((h S + s) A + a) B + b`."""
+    """The outcomes of all cells. Cell (s, a, b) at step h is number `((h S + s) A + a) B + b`."""
 
     cells: IntArray  # in rising order
     next_states: IntArray
@@ -57,9 +57,8 @@ def sorted_outcomes(shape: tuple[int, ...], *given: ArrayLike) -> Outcomes:
     columns: list[NDArray[Any]] = list(map(np.asarray, given, types))
     for name, column in zip(Outcomes._fields, columns, strict=True):
         check_shape(name, column.shape, (columns[0].size,), "one entry for each outcome")
-    for name, column, size in zip(
-        Outcomes._fields, columns, (math.prod(shape), shape[0]), strict=False
-    ):
+    sizes = math.prod(shape), shape[0]
+    for name, column, size in zip(Outcomes._fields, columns, sizes, strict=False):
         if column.min(initial=0) < 0 or column.max(initial=0) >= size:
             raise ValueError(f"{name} must lie between 0 and {size - 1}.")
     if (columns[0][1:] < columns[0][:-1]).any():
@@ -71,7 +70,7 @@ def sorted_outcomes(shape: tuple[int, ...], *given: ArrayLike) -> Outcomes:
 def checked_outcomes(outcomes: Outcomes, playable: BoolArray) -> Outcomes:
     """Return the outcomes that can occur in the playable cells [layers, S, A, B].
 
-    Each such cell must have a distribution. The probabilities are fresh, with rounding removed.
+    Each such cell's probabilities must sum to about 1. They are rescaled, in a new array.
     """
     keep = playable.ravel()[outcomes.cells] & (outcomes.probabilities != 0)
     if not keep.all():

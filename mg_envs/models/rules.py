@@ -20,10 +20,11 @@ State = TypeVar("State", bound=Hashable)
 
 
 class Rules(ABC, Generic[State]):
-    """A game's rules. States and actions are any hashable values, and None is the end of play.
+    """The base class for a game that you write as code.
 
-    Set `max_actions` and `min_actions`, define `start` and `outcomes`, and call `game`. Keep the
-    step out of the state unless the rules depend on it: every tool tracks it already.
+    Set `max_actions` and `min_actions`, define `start` and `outcomes`, and call `game`. States and
+    actions may be any hashable values, and the next state None ends play. Keep the step out of the
+    state unless the rules depend on it, since every tool tracks the step already.
     """
 
     max_actions: Sequence[Any]
@@ -38,11 +39,11 @@ class Rules(ABC, Generic[State]):
         """Yield (probability, next state or None, max player's reward) for a pair of actions."""
 
     def legal(self, state: State) -> tuple[Iterable[Any], Iterable[Any]]:
-        """Return both players' legal actions. By default all are."""
+        """Return max's legal actions and min's. By default every action is legal."""
         return self.max_actions, self.min_actions
 
     def over(self, state: State) -> bool:
-        """Return whether play ends in a state. Unlike None, such a state can show how it ended."""
+        """Return whether play ends in a state. Unlike None, such a state can be rendered."""
         return False
 
     def features(self, state: State) -> Sequence[float] | None:
@@ -71,16 +72,15 @@ class Rules(ABC, Generic[State]):
             horizon: the most steps in an episode. With None the game is open-ended, and its states
                 must be finitely many.
             prune: whether to solve each state only at the steps at which play can reach it, as in
-                `TabularGame`. By default, only if the rules go on to states beyond the horizon,
-                which are left out. False explores those too, so they must be finitely many.
-            max_states: refuse rules that reach more. By default 100,000, or fewer where that
-                would make over 20 million cells S × A × B.
+                `TabularGame`. By default the game is pruned only if some states lie beyond the
+                horizon. False explores those states too, so they must be finitely many.
+            max_states: rules that reach more states raise a ValueError. The default is 100,000, or
+                fewer if that many would make over 20 million cells S × A × B.
             options: see `GameOptions`.
         """
         check_size(horizon, 1, 1, 1)
-        found = Exploration(
-            self, math.inf if prune is False or not horizon else horizon, max_states
-        )
+        depth = math.inf if prune is False or not horizon else horizon
+        found = Exploration(self, depth, max_states)
         max_mask, min_mask = found.masks()
         implied: GameOptions = {
             "max_mask": max_mask,
@@ -105,7 +105,7 @@ class Rules(ABC, Generic[State]):
 
 
 class RulesGame(TabularGame):
-    """A game built by `Rules.game`. `states[i]` is the rules' own value for state i."""
+    """A game built by `Rules.game`. `states[i]` is state i as the rules represent it."""
 
     rules: Rules[Any]
     states: Sequence[Any]

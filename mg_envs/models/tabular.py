@@ -9,12 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from mg_envs._support.arrays import BoolArray, FloatArray, IntArray
-from mg_envs._support.checks import (
-    as_floats,
-    check_shape,
-    frozen,
-    unknown_name,
-)
+from mg_envs._support.checks import as_floats, check_shape, frozen, unknown_name
 from mg_envs._support.compiled import compiled
 from mg_envs._support.limits import check_memory, check_size
 from mg_envs.models.dynamics import Dynamics
@@ -29,14 +24,14 @@ class TabularGame(Game):
 
     Args:
         rewards: the max player's mean rewards, [H, S, A, B], or [S, A, B] at every step.
-        transitions: [H, S, A, B, S], or [S, A, B, S] at every step. Or a SciPy sparse matrix
-            [S * A * B, S], or a list of H of them.
-        horizon: the most steps in an episode. A table with a step axis gives it. With neither, the
-            game is open-ended.
-        reward_axes: "sabs" if the rewards are [S, A, B, S], by next state. Where those four sizes
-            are equal, rewards by step need "hsab".
-        prune: solve at each step only the states that play can reach by then. Elsewhere the exact
-            tools give uniform play and the value 0. If states never recur, it is H times faster.
+        transitions: [H, S, A, B, S], or [S, A, B, S] at every step. It may also be a SciPy sparse
+            matrix [S * A * B, S], or a list of H such matrices.
+        horizon: the most steps in an episode. A table with a step axis implies it. If there is no
+            horizon and no such table, the game is open-ended.
+        reward_axes: pass "sabs" if the rewards are [S, A, B, S], and so depend on the next state.
+            If H, S, A and B are all equal, pass "hsab" for rewards that depend on the step.
+        prune: whether to solve a state only at the steps at which play can reach it. At other steps
+            the exact tools give uniform play and the value 0.
         options: see `GameOptions`.
     """
 
@@ -95,8 +90,7 @@ class TabularGame(Game):
         game = cls.__new__(cls)
         Game.__init__(game, horizon, shape, True, options)
         game._set_outcomes(outcomes, 1, prune)
-        game._seal()
-        return game
+        return game._seal()
 
     def expected_next(self, step: int, v_next: FloatArray, states: IntArray) -> FloatArray:
         # Fixed types and flags keep the kernel to one specialisation.

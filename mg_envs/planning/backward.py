@@ -1,5 +1,6 @@
 """The planner for a game with a horizon."""
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -19,8 +20,8 @@ class Plan(NamedTuple):
     """What a planner found.
 
     Attributes:
-        values: [H + 1, S, ...]. If open-ended, the fixed point's backup and then the point itself,
-            so that `values[step + 1]` always gives the payoffs from which `step` was solved.
+        values: [H + 1, S, ...], where `step` was solved from `values[step + 1]`. In an open-ended
+            game, `values[1]` is the approximate fixed point v and `values[0]` its backup T v.
         tables: the strategies that were kept, [H, S, actions]. If open-ended, H is 1.
     """
 
@@ -44,13 +45,11 @@ def backward_induction(
 
     `final` [S, ...] holds the values after the last step, by default 0. Its further axes let a
     model and a rule carry several values for each state. An open-ended model is backed up once.
-    With `stages`, only so many first steps are solved, and `final` is what follows them.
+    If `stages` is given, only that many steps are solved, and `final` holds the values after them.
     """
     stages = (model.spaces.horizon or 1) if stages is None else stages
     shape = (model.n_states,) if final is None else final.shape
-    check_memory(
-        "The table of values", 8 * (stages + 1) * (shape[0] if final is None else final.size)
-    )
+    check_memory("The table of values", 8 * (stages + 1) * math.prod(shape))
     values = np.zeros((stages + 1, *shape))
     tables = {p: uniform_table(model.spaces, p) for p in keep}
     if final is not None:

@@ -1,4 +1,4 @@
-"""Where play can go on for ever."""
+"""The cells from which play can go on for ever."""
 
 import numpy as np
 from scipy import sparse
@@ -8,10 +8,10 @@ from mg_envs.data.counts import StepCounts
 
 
 def endless_cells(transitions: sparse.csr_array, states: IntArray) -> BoolArray:
-    """Return the cells [n] from which the two players together can keep play from ever ending.
+    """Return a mask [n] of the cells from which the two players together can play for ever.
 
-    Row i of `transitions[n, S]` is a cell of `states[i]`. Play ends in a state that has no cell.
-    If there is no such cell, play ends with probability 1 whatever both do.
+    Row i of `transitions[n, S]` is a cell of `states[i]`, and play ends in a state without cells.
+    If the mask is all false, play ends with probability 1 whatever both players do.
     """
     arrivals, endless = sparse.csr_array(transitions.T), np.ones(len(states), np.bool_)
     ways_to_stay = np.bincount(states, minlength=transitions.shape[1])
@@ -30,9 +30,10 @@ def endless_cells(transitions: sparse.csr_array, states: IntArray) -> BoolArray:
 
 
 def with_an_exit(entries: StepCounts, least_rows: int = 1) -> FloatArray:
-    """Return the chance [S, A, B] that play goes on as the data shows, in a game that must end.
+    """Return the probability [S, A, B] that play follows the data, in a game that must end.
 
-    Where cells with `least_rows` make a loop with no way out, each gets one more row, which ends.
+    It is 1, except in a closed loop of cells that have at least `least_rows` rows. Each cell of
+    such a loop is treated as if it had one more row, in which play ends.
     """
     seen, going_on = np.flatnonzero(entries.visits >= least_rows), np.ones(entries.shape)
     loop = seen[endless_cells(entries.frequencies[seen], seen // going_on[0].size)]

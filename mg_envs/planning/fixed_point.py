@@ -1,12 +1,12 @@
 """The planner for an open-ended game: guarded policy iteration.
 
-A round backs the values up, which gives a pair of strategies, and moves to the values of that pair.
-That is Newton's method on v = T v (Pollatschek and Avi-Itzhak, 1969). It usually needs a few rounds
-at any discount, but with two players it can cycle (van der Wal, 1978).
+Each round backs up the values, which gives a pair of strategies, and then moves to the values of
+that pair. This is Newton's method on v = T v (Pollatschek and Avi-Itzhak, 1969). It usually needs
+few rounds at any discount, but with two players it can cycle (van der Wal, 1978).
 
-So a round is kept only if it shrinks the residual. Otherwise it is tried again with less
-*foresight*: the pair is followed for fewer steps. A foresight of 1 is Shapley's iteration, which is
-slow and sure, and each round that is kept doubles the foresight again.
+So a round is kept only if it shrinks the residual T v - v. Otherwise it is repeated with a smaller
+*foresight*, the number of steps for which the pair is followed. A foresight of 1 gives Shapley's
+iteration, which always converges but is slow. Each round that is kept doubles the foresight.
 """
 
 import math
@@ -26,15 +26,15 @@ from mg_envs.spec.players import PLAYERS
 Chain: TypeAlias = sparse.csr_array | LinearOperator
 """The discount times the chance of moving from each state to each, [S, S]."""
 
-# Residuals below these shares of the values' size are rounding: the first surely, the second if
-# they have stopped falling.
+# A residual below _ROUNDING times the values' size is rounding error. One below _NOISE times that
+# size is taken for rounding error once it has stopped falling.
 _ROUNDING, _NOISE = 1e-14, 1e-11
 _MOST_DENSE_STATES = 200
 _KRYLOV_STEPS, _ROUGH, _FINE = 200, 1e-3, 1e-8
 
 
 class OpenEndedModel(Model[Q_out], Protocol):
-    """A model that can also say where play moves."""
+    """A model that can also give the Markov chain of a pair of strategies."""
 
     def chain(self, joint: FloatArray) -> Chain:
         """Return the chain under joint play `[S, A, B]`. An approximate one only costs rounds."""
@@ -51,13 +51,13 @@ def fixed_point(
     unit: float = 0.0,
     start: FloatArray | None = None,
 ) -> Plan:
-    """Return the round with the least `residual`, which the caller must judge.
+    """Return the plan with the least `residual`. The caller decides whether that is small enough.
 
     Args:
-        rule: must give both players' strategies.
-        guarded: may be false if at most one player chooses. Howard's iteration cannot cycle.
-        rounds, patience, tolerance: it stops after so many rounds, or so many without progress, or
-            at this residual. It always stops at rounding error.
+        rule: a stage rule that gives both players' strategies.
+        guarded: may be false if at most one player chooses, since the method then cannot cycle.
+        rounds, patience, tolerance: it stops after `rounds` rounds, after `patience` rounds without
+            progress, at a residual of `tolerance`, or when only rounding error is left.
         unit: the size of the rewards, which sets the rounding error where values are near 0.
     """
     best = current = backward_induction(model, rule, PLAYERS, start)
@@ -87,7 +87,7 @@ def fixed_point(
 def value_iteration(
     model: Model[Q], rule: StageRule[Q], values: FloatArray, sweeps: int
 ) -> FloatArray:
-    """Return `values` after so many backups: Shapley's iteration, slow and sure."""
+    """Return `values` after `sweeps` backups. This is Shapley's iteration."""
     for _ in range(sweeps):
         values = backward_induction(model, rule, final=values).values[0]
     return values
@@ -102,7 +102,7 @@ def average_rows(transitions: sparse.csr_array, joint: FloatArray) -> sparse.csr
 
 
 def _distance(plan: Plan) -> float:
-    """Return ‖T v - v‖₂, which a few changed strategies raise less than they do the maximum."""
+    """Return ‖T v - v‖₂. A few changed strategies disturb it less than the maximum norm."""
     return float(norm(plan.values[0] - plan.values[1]))
 
 
@@ -131,7 +131,7 @@ def _solve(chain: Chain, damping: float, rewards: FloatArray, accuracy: float) -
     system = LinearOperator((n, n), lambda x: x - damping * (chain @ x), dtype=np.float64)
     if isinstance(chain, LinearOperator):  # Its rank is low, and bounds the steps of GMRES.
         return gmres(system, rewards, rtol=accuracy, restart=_KRYLOV_STEPS, maxiter=5)[0]
-    # A chain that mixes fast suits iteration, and its factors fill in. A slow one is the opposite.
+    # Iteration is quick if the chain mixes fast. If not, its LU factors tend to stay sparse.
     with np.errstate(all="ignore"):
         solution, failed = bicgstab(system, rewards, rtol=accuracy, maxiter=_KRYLOV_STEPS)
         failed = failed or not np.linalg.norm(system @ solution - rewards) < 100 * accuracy * n**0.5

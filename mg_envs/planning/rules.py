@@ -70,7 +70,5 @@ class Cooperation:
         legal = self._max_mask[states, :, None] & self._min_mask[states, None, :]
         payoffs = np.where(legal, q(states), -np.inf).reshape(len(states), -1)
         pair = np.unravel_index(payoffs.argmax(axis=1), legal.shape[1:])
-        rows, columns = (
-            a[:, None] == np.arange(n) for a, n in zip(pair, legal.shape[1:], strict=True)
-        )
-        return Stage(payoffs.max(axis=1), rows * 1.0, columns * 1.0)
+        pure = (1.0 * (a[:, None] == range(n)) for a, n in zip(pair, legal.shape[1:], strict=True))
+        return Stage(payoffs.max(axis=1), *pure)

@@ -40,7 +40,7 @@ class Model(Protocol[Q_out]):
 
     @property
     def floats_per_state(self) -> int:
-        """About how many numbers it takes to solve one state."""
+        """Roughly how many floats one state needs, which sets the size of a block of states."""
 
     def states_at(self, step: int) -> IntArray:
         """Return the sorted states to solve at `step`. Others are worth 0, with uniform play."""
@@ -54,7 +54,7 @@ class Model(Protocol[Q_out]):
 
 
 class NextValues(Generic[Q]):
-    """A model's states, for a stage rule that takes the next values and forms its own payoffs."""
+    """A model whose `q_function` returns the next values, for a rule that forms the payoffs."""
 
     def __init__(self, model: Model[Q]) -> None:
         self.spaces, self.n_states, self.states_at = model.spaces, model.n_states, model.states_at
@@ -86,7 +86,7 @@ class Stage(NamedTuple):
 
 
 class StageRule(Protocol[Q_in]):
-    """What is played in a state, and what it is worth to the max player."""
+    """A rule that turns the payoffs of some states into their values and strategies."""
 
     def __call__(self, step: int, q: Q_in, states: IntArray, /) -> Stage: ...
 

@@ -1,7 +1,7 @@
 """Policies as files of arrays and JSON, which run no code when they are read.
 
-A plain table is stored as it always was. Any other policy gives a `record()`: nested dictionaries
-and lists of arrays and plain values, whose "form" names one of the classes below.
+A plain table is stored as one array. Any other policy is stored as its `record()`: nested dicts and
+lists of arrays and plain values, in which the key "form" names one of the classes below.
 """
 
 from pkgutil import resolve_name
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from mg_envs._support.storage import Header, PathLike, read_arrays, write_arrays
 
 FORMAT_VERSION = 3
-"""Version 1 has no labels, and version 2 has only tables. Those are still written in version 2."""
+"""Version 2 added labels, and version 3 records. A file of plain tables is written as version 2."""
 
 Record: TypeAlias = dict[str, Any]
 
@@ -41,7 +41,7 @@ def write_policies(path: PathLike, kind: str, policies: dict[str, Any]) -> None:
 
 
 def read_policies(path: PathLike, kind: str, features: dict[str, Any]) -> list[Any]:
-    """Read the policies that are named in `features`, each with the user's function or None."""
+    """Read the policies named by the keys of `features`. Its values are as in `Policy.load`."""
     arrays, header = read_arrays(path, kind, FORMAT_VERSION)
     policies = []
     for name, given in features.items():
@@ -61,7 +61,7 @@ def record_of(policy: object) -> Record:
     """Return a policy's record, if it has one."""
     if not hasattr(policy, "record"):
         raise TypeError(
-            f"A {type(policy).__name__} is code, and files hold none. Save "
+            f"A {type(policy).__name__} is code, which a policy file cannot hold. Save "
             "`tabulate(game, policies)` instead."
         )
     return dict(policy.record())

@@ -15,20 +15,19 @@ from mg_envs.spec.players import Player
 def matched(game: HasMasks, policy: Policy, player: Player) -> Policy:
     """Return `policy` in the numbering of `game`. It plays uniformly in states that it lacks.
 
-    A game without labels is matched by its indices or its descriptions, if those are the policy's
-    labels, and otherwise by position.
+    If the game has no labels, the policy's labels are compared with the game's indices and with its
+    descriptions of states. If neither fits, states and actions are matched by position.
     """
     if not isinstance(policy, TabularPolicy):
         return policy
     states, (n_states, n_actions) = game.labels.states, game.mask(player).shape
-    actions = game.labels.max_actions if player == "max" else game.labels.min_actions
+    actions = game.labels.actions(player)
     own_states, own_actions = policy.state_labels, policy.action_labels
     if own_states in ((), states) and own_actions in ((), actions):
         return policy
     if own_states and not states:
-        states = _names_that_cover(own_states, n_states) or _covering(
-            own_states, descriptions(game)
-        )
+        states = _names_that_cover(own_states, n_states)
+        states = states or _covering(own_states, descriptions(game))
     actions = actions or _names_that_cover(own_actions, n_actions)
     rows = _places(own_states, states, policy.table.shape[-2], n_states)
     columns = _places(own_actions, actions, policy.table.shape[-1], n_actions)
@@ -60,7 +59,7 @@ def _covering(labels: Sequence[str], names: Sequence[str]) -> Sequence[str]:
 
 
 def _places(own: Sequence[str], theirs: Sequence[str], size: int, wanted: int) -> IntArray | None:
-    """Return where each of the policy's entries belongs, or -1; None if nothing can say."""
+    """Return the game's index of each of the policy's labels, or -1. None means a wrong size."""
     if not own or not theirs or tuple(own) == tuple(theirs):
         return np.arange(size) if size == wanted else None
     place = {clean(name): index for index, name in enumerate(theirs)}

@@ -20,7 +20,7 @@ from mg_envs.spec.views import MASK, View
 
 
 class Observing(Policy):
-    """Never plays an action that the mask forbids, whether or not the data had the state.
+    """A policy that reads an environment's own observations, and never plays a masked action.
 
     Attributes:
         shared_state: whether it learned from `env.state()`, and so must be given that.
@@ -78,7 +78,7 @@ class Observing(Policy):
     def _rows(
         self, numbers: FloatArray, masks: BoolArray, told: bool, step: int | None
     ) -> FloatArray:
-        """Return the play [n, actions]. Unless `told`, the masks only allow everything."""
+        """Return the probabilities [n, actions]. `told` is whether the caller gave the masks."""
 
     def _record(self) -> Record:
         return {"view": self.view.header(), "player": self.player, "shared": self.shared_state}
@@ -91,12 +91,12 @@ class Observing(Policy):
 
 
 class ObservingTable(Observing, TabularPolicy):
-    """A table whose states are labelled by sights. In any other state it plays uniformly.
+    """A table whose states are labelled by their observations. It is uniform in unseen states.
 
     Attributes:
-        first_steps: the earliest step at which the data had each state, which is the step of a
-            table [H, S, actions] that `predict` uses unless it is given another.
-        whole: whether a sight holds an observation's numbers, rather than its vector.
+        first_steps: the earliest step at which each state appears in the data. If the table has a
+            step axis, `predict` uses this step unless it is given one.
+        whole: whether the labels hold an observation's numbers, rather than its one-hot vector.
     """
 
     first_steps: IntArray
@@ -159,10 +159,10 @@ class ObservingTable(Observing, TabularPolicy):
 
 
 class ObservingPoints(Observing):
-    """A policy over points, which it is given as `layout` arranges them.
+    """A policy over points, which `layout` makes from the observations.
 
     Attributes:
-        needs_step: whether its steps were learned apart, so that `predict` must be told which.
+        needs_step: whether each step has its own strategy, so that `predict` needs `step`.
     """
 
     reads_points = True
@@ -208,6 +208,6 @@ class ObservingPoints(Observing):
         if self.player in self.layout.masked and not told:
             raise self._needs_a_mask()
         if step is None and self.needs_step:
-            raise ValueError("This policy's steps were learned apart. Pass step=, counted from 0.")
+            raise ValueError("This policy depends on the step. Pass step=, counted from 0.")
         points = self.layout.to_move(self.player, self.view.expand(numbers), masks)
         return self.policy.probabilities(step or 0, points)

@@ -12,7 +12,7 @@ from mg_envs.spec.players import PLAYERS, Player, other
 
 @dataclass(frozen=True)
 class PolicyPair:
-    """One policy for each player. `pair["max"]` and `max, min = pair` work too."""
+    """One policy for each player. It can be indexed, as in `pair["max"]`, and unpacked."""
 
     max: Policy
     min: Policy
@@ -28,7 +28,7 @@ class PolicyPair:
 
     @classmethod
     def of(cls, source: "Policies") -> "PolicyPair":
-        """Return a pair, a (max, min) tuple, or the policies of a solution or an agent."""
+        """Return a pair, a (max, min) tuple, or a solution's or agent's policies as a pair."""
         pair = getattr(source, "policies", source)
         if isinstance(pair, PolicyPair):
             return pair
@@ -51,10 +51,10 @@ class PolicyPair:
 
     @classmethod
     def load(cls, path: PathLike, features: object = None) -> Self:
-        """Read a file from `save`.
+        """Read a file that `save` wrote.
 
-        If the policies have features of your own, pass again the function or the transformer, or
-        a pair with one for each player. If they have their game's features, pass the game.
+        If the policies use your own feature function or transformer, pass it as `features`, or pass
+        a tuple with one for each player. If they use their game's features, pass the game.
         """
         each = features if isinstance(features, tuple) else (features, features)
         return cls(*read_policies(path, "policy pair", dict(zip(PLAYERS, each, strict=True))))

@@ -1,4 +1,4 @@
-"""What every policy does."""
+"""The base class of all policies."""
 
 from abc import ABC, abstractmethod
 from functools import cached_property
@@ -15,7 +15,7 @@ from mg_envs.spec.observations import decode
 
 
 class Policy(ABC):
-    """A Markov policy. Define `probabilities`; sampling and `predict` follow from it."""
+    """A Markov policy. A subclass defines `probabilities`, and inherits `predict` and `seed`."""
 
     reads_points: bool = False
     """Whether `predict` passes continuous states, rather than indices, to `probabilities`."""
@@ -28,7 +28,7 @@ class Policy(ABC):
         """
 
     def seed(self, seed: Seed) -> Self:
-        """Seed the sampling in `predict`."""
+        """Seed the sampling in `predict`, and return the policy."""
         self._randomness = Randomness(seed)
         return self
 
@@ -40,7 +40,7 @@ class Policy(ABC):
         deterministic: bool = False,
         action_masks: Any = None,
     ) -> tuple[IntArray, None]:
-        """Sample an action for each observation, as a Stable-Baselines3 model does.
+        """Return `(actions, None)` for one observation or a batch, as Stable-Baselines3 does.
 
         It samples even if `deterministic`, since an argmax would destroy a mixed equilibrium.
         """

@@ -19,8 +19,8 @@ _WHOLE = frozen(np.ones(1))
 class Pool(Generic[Member]):
     """A mixture of policies: one member is drawn for each episode, and plays all of it.
 
-    That is not the average of their strategies, since a member's early moves give away its later
-    ones. Wherever a pool is taken, so are a list of members, a list of `(member, weight)` and a
+    This differs from averaging their strategies, since early moves reveal which member is playing.
+    A function that takes a pool also takes a list of members, a list of `(member, weight)`, or a
     dict from members to weights. A member that is itself a pool is replaced by its members.
 
     Args:
@@ -53,7 +53,7 @@ class Pool(Generic[Member]):
 
     @staticmethod
     def of(given: Any) -> "Pool[Any]":
-        """Return any way of writing a pool as one. Anything else is the sole member of one."""
+        """Return a pool, list or dict as a `Pool`. Anything else becomes a pool of one member."""
         if isinstance(given, Pool):
             return given
         if isinstance(given, Mapping):
@@ -62,7 +62,7 @@ class Pool(Generic[Member]):
             return Pool([given])
         weighted = [_is_weighted(entry) for entry in given]
         if any(weighted) and not all(weighted):
-            raise ValueError("Only some members of the pool have a weight. Give all one, or none.")
+            raise ValueError("Only some members of the pool have a weight. Weight all or none.")
         return Pool(*zip(*given, strict=True)) if any(weighted) else Pool(given)
 
     def map(self, change: Callable[[Member], Other]) -> "Pool[Other]":

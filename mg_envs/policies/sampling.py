@@ -14,15 +14,13 @@ def sample(probabilities: FloatArray, draws: FloatArray | float) -> IntArray:
 
     An action of probability 0 is never selected, however the sum was rounded.
     """
-    cumulative = probabilities.cumsum(axis=-1)
-    return (cumulative[..., :-1] / cumulative[..., -1:] <= np.asarray(draws)[..., None]).sum(
-        axis=-1
-    )
+    sums = probabilities.cumsum(axis=-1)
+    return (sums[..., :-1] / sums[..., -1:] <= np.asarray(draws)[..., None]).sum(axis=-1)
 
 
 @compiled()
 def sample_one(probabilities: FloatArray, draw: float) -> int:
-    """Return `sample` of one flattened table, in a twentieth of the time of NumPy's calls."""
+    """Return `sample` for one flattened table. Compiled, it is about twenty times as fast."""
     total = cumulative = 0.0
     for probability in probabilities.flat:
         total += probability
@@ -34,7 +32,7 @@ def sample_one(probabilities: FloatArray, draw: float) -> int:
 
 
 class Randomness:
-    """A generator that, unless it was seeded, draws afresh in each fork and each copy."""
+    """A random generator. Unless it was seeded, each fork and each copy gets a new stream."""
 
     def __init__(self, seed: Seed = None) -> None:
         self._seeded, self._process = seed is not None, os.getpid()

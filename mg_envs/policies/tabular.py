@@ -17,7 +17,8 @@ from mg_envs.policies.policy import Policy
 class TabularPolicy(Policy):
     """A table of probabilities: [H, S, A], or [S, A] for the same play at every step.
 
-    With labels, it is matched to a game or to another log by name, whatever the numbering there.
+    If it has `state_labels` or `action_labels`, the library matches it to a game or a log by name,
+    however that one is numbered. Rows that are not distributions raise a ValueError.
     """
 
     def __init__(
@@ -25,9 +26,8 @@ class TabularPolicy(Policy):
     ) -> None:
         table = as_floats("table", table, "hsa", "sa")
         self.table: FloatArray = frozen(normalised("table", table, "hsa"))
-        self.state_labels, self.action_labels = (
-            tuple(map(str, names)) for names in (state_labels, action_labels)
-        )
+        self.state_labels = tuple(map(str, state_labels))
+        self.action_labels = tuple(map(str, action_labels))
         for name, size in zip(("state_labels", "action_labels"), table.shape[-2:], strict=True):
             if names := getattr(self, name):
                 check_shape(name, (len(names),), (size,), "one name for each")
@@ -36,7 +36,7 @@ class TabularPolicy(Policy):
     def unchecked(
         cls, table: FloatArray, state_labels: Sequence[str] = (), action_labels: Sequence[str] = ()
     ) -> Self:
-        """Take over a table that is known to hold distributions, without a copy or a check."""
+        """Wrap a table that is known to hold distributions, without a copy or a check."""
         policy = cls.__new__(cls)
         policy.table = frozen(table)
         policy.state_labels, policy.action_labels = tuple(state_labels), tuple(action_labels)
@@ -52,20 +52,20 @@ class TabularPolicy(Policy):
     def strategy(self, state: object, step: int = 0) -> dict[str, float]:
         """Return each action's probability, by label, in the state whose label is `state`.
 
-        A number is a label too: `strategy(3)` is the state called "3", wherever it stands.
+        A number is a label too: `strategy(3)` is about the state called "3", whatever its index.
         """
         (row,) = self.probabilities(step, [str(state)])
         names = self.action_labels or map(str, range(len(row)))
         return dict(zip(names, row.tolist(), strict=True))
 
     def record(self) -> Record:
-        """Return what a file holds."""
+        """Return the arrays and values that are stored in a file."""
         labels = {"states": self.state_labels, "actions": self.action_labels}
         return {"form": "table", "table": self.table, **labels}
 
     @classmethod
     def from_record(cls, record: Record, features: object = None) -> Self:
-        """Check a stored table, but keep its bits: normalising again could move the last one."""
+        """Check a stored table, and keep it exactly. Normalising it could change its last bits."""
         labels = record.get("states", ()), record.get("actions", ())
         cls(record["table"], *labels)
         return cls.unchecked(record["table"], *labels)
@@ -75,7 +75,7 @@ class TabularPolicy(Policy):
 
     @cached_property
     def numbered_by_log(self) -> bool:
-        """Whether its numbering came from a log. In a file, only a nameless end state shows it."""
+        """Whether it was learned from a log. After loading, an unnamed end state is the sign."""
         return self.state_labels[-1:] == ("",)
 
     def _check_numbering(self) -> None:

@@ -1,4 +1,4 @@
-"""Tables of play for a game, which start as uniform play over its legal actions."""
+"""Uniform policies, and the tables of probabilities that planners fill in."""
 
 from typing import Protocol
 
@@ -31,23 +31,22 @@ def uniform_rows(mask: BoolArray) -> FloatArray:
 
 
 def uniform_table(game: HasMasks, player: Player, steps: int | None = None) -> FloatArray:
-    """Return a fresh table to fill in, [H or `steps`, S, actions]. If open-ended, H is 1."""
+    """Return a new table of uniform play, [H or `steps`, S, actions]. If open-ended, H is 1."""
     mask, steps = game.mask(player), steps or game.horizon or 1
     check_memory("A policy's table", 8 * steps * mask.size)
     return np.repeat(uniform_rows(mask)[None], steps, axis=0)
 
 
 def as_tabular(game: HasMasks, player: Player, table: FloatArray) -> TabularPolicy:
-    """Take over such a table as a policy under the game's labels; stationary if open-ended."""
-    actions = game.labels.max_actions if player == "max" else game.labels.min_actions
-    states = game.labels.states
+    """Wrap a table [H, S, actions] as a policy with the game's labels, without copying it."""
+    states, actions = game.labels.states, game.labels.actions(player)
     policy = TabularPolicy.unchecked(table if game.horizon else table[0], states, actions)
     policy.numbered_by_log = bool(states) and isinstance(game, Knowledge) and not game.fingerprint
     return policy
 
 
 def shares(scores: FloatArray, mask: BoolArray) -> FloatArray:
-    """Normalise the positive scores along the last axis; uniform over `mask` where none is."""
+    """Normalise the positive scores along the last axis. If none is positive, use `mask`."""
     scores = np.maximum(scores, 0.0)
     scores += mask & ~scores.any(axis=-1, keepdims=True)
     return scores / scores.sum(axis=-1, keepdims=True)

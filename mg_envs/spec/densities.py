@@ -18,17 +18,19 @@ from mg_envs._support.checks import (
 from mg_envs._support.limits import check_memory
 from mg_envs.spec.mixtures import LinearMixture, Mixture
 
+_BOUNDS = ("density_slope", "reward_slope", "curvature")
+
 
 @dataclass(frozen=True, eq=False)
 class BoxGrid:
-    """A `box` [k, 2] cut into `nodes` equal parts along each axis. A part's node is its centre."""
+    """A `box` [k, 2] cut into `nodes` equal parts along each axis, with a node at each centre."""
 
     box: FloatArray
     nodes: int
 
     @property
     def sides(self) -> FloatArray:
-        """The lengths of a part, [k]."""
+        """The side lengths of one part, [k]."""
         return np.diff(self.box)[:, 0] / self.nodes
 
     @cached_property
@@ -38,9 +40,9 @@ class BoxGrid:
         return frozen(self.box[:, 0] + (places + 0.5) * self.sides)
 
     def locate(self, points: States) -> IntArray:
-        """Return the parts that hold `points`, [n, k] -> [n]."""
+        """Return the index of the part that holds each point, [n, k] -> [n]."""
         points, (low, high) = np.asarray(points, np.float64), self.box.T
-        check_shape("The states", points.shape, (*points.shape[:1], len(low)), "a point is a row")
+        check_shape("The states", points.shape, (*points.shape[:1], len(low)), "one row per point")
         # Single precision may round a point on the boundary outward.
         margin = 1e-6 * np.abs(self.box).max(axis=1)
         if not (inside := ((low - margin <= points) & (points <= high + margin)).all(axis=1)).all():
@@ -51,17 +53,18 @@ class BoxGrid:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class DensityMixture(Mixture):
-    """p_h(y | x, a, b) = Σ_i θ_{h,i} p_i(y | x, a, b) on a box, where θ_h is a probability vector.
+    """A mixture of known transition densities, for a game whose states are points of a box.
 
-    Distances between states are the largest difference in any coordinate. The last three fields
-    bound the error of a quadrature; while any is None, a learner gives no guarantee.
+    The density is p_h(y | x, a, b) = Σ_i θ_{h,i} p_i(y | x, a, b), where θ_h is a probability
+    vector. The distance between states is their largest difference in any coordinate. The last
+    three attributes bound the error of a grid, and a learner gives no guarantee without them.
 
     Attributes:
         box: the least and the greatest value of each coordinate, [k, 2].
-        densities: p_i, for states [n, k] and next states [m, k], as [d, n, A, B, m].
-        rewards: the mean rewards at a step, for states [n, k], as [n, A, B].
-        density_slope: ‖p_i(· | x, a, b) - p_i(· | x', a, b)‖₁ is at most this times the distance.
-        reward_slope: likewise for a reward.
+        densities: a function from states [n, k] and next states [m, k] to p_i, [d, n, A, B, m].
+        rewards: a function from a step and states [n, k] to the mean rewards, [n, A, B].
+        density_slope: a Lipschitz constant of x -> p_i(· | x, a, b), in the L1 norm.
+        reward_slope: a Lipschitz constant of the rewards in x.
         curvature: a bound on |∂² p_i / ∂y_j²|, along every axis j.
     """
 
@@ -79,16 +82,14 @@ class DensityMixture(Mixture):
         if box.shape[1] != 2 or not (np.isfinite(box).all() and (box[:, 0] < box[:, 1]).all()):
             raise ValueError(f"box is {box.tolist()}, expected finite [low, high] for each axis.")
         settle(self, box=frozen(box))
-        for name in self._BOUNDS:
+        for name in _BOUNDS:
             if getattr(self, name) is not None:
                 settle(self, **{name: nonnegative(name, getattr(self, name))})
-
-    _BOUNDS = ("density_slope", "reward_slope", "curvature")
 
     @property
     def unstated(self) -> list[str]:
         """The bounds on the quadrature's error that are missing."""
-        return [name for name in self._BOUNDS if getattr(self, name) is None]
+        return [name for name in _BOUNDS if getattr(self, name) is None]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -100,9 +101,9 @@ class DensityMixture(Mixture):
         raise ValueError("Continuous states have no cells. Use `on_grid(grid).weighted_kernel`.")
 
     def on_grid(self, grid: BoxGrid) -> LinearMixture:
-        """Return the chances of each part from each node, by the midpoint rule, scaled to sum to 1.
+        """Return the finite mixture on a grid, with each density integrated by the midpoint rule.
 
-        Its misspecification covers that rule, and the distance from a state to its node.
+        Its misspecification covers that rule's error, and that of moving a state to its node.
         """
         size = float(grid.nodes) ** len(self.box)
         check_memory("The quadrature", 80 * self._probe.size * size**2, "Use fewer nodes.")
@@ -114,32 +115,26 @@ class DensityMixture(Mixture):
         rule = np.diff(self.box).prod() * (self.curvature or 0.0) * (grid.sides**2).sum() / 24
         sums = masses.sum(axis=-1, keepdims=True)
         miss = float(np.abs(sums - 1).max())
-        if (
-            masses.min() < 0
-            or sums.min() <= 0
-            or (self.curvature is not None and miss > rule + 1e-9)
-        ):
+        refuted = self.curvature is not None and miss > rule + 1e-9
+        if masses.min() < 0 or sums.min() <= 0 or refuted:
             raise ValueError(
-                f"On the grid the densities reach {masses.min():.3g} and miss a sum of 1 by "
-                f"{miss:.3g}, where the curvature allows {rule:.3g}. Each must be a density on the "
-                "box, and the curvature must hold."
+                f"On the grid, the least probability is {masses.min():.3g} and the densities miss "
+                f"a sum of 1 by {miss:.3g}, where the curvature allows {rule:.3g}. Each must be a "
+                "density on the box, and the curvature must hold."
             )
         if not self.unstated:
             changes = np.moveaxis(masses, 1, 0)
             _check_slope("density_slope", self.density_slope, changes, grid, 2 * rule)
         drift = (self.density_slope or 0.0) * grid.sides.max() / 2
-        iota = min(self.misspecification + drift + rule + miss, 2.0)
-        return LinearMixture(
-            basis=masses / sums, convex=True, norm_bound=1.0, misspecification=iota
-        )
+        basis, iota = masses / sums, min(self.misspecification + drift + rule + miss, 2.0)
+        return LinearMixture(basis=basis, convex=True, norm_bound=1.0, misspecification=iota)
 
     def rewards_on(self, grid: BoxGrid, steps: int) -> tuple[FloatArray, float]:
-        """Return the rewards at the nodes, [H, S, A, B], and how far those in a part can differ."""
+        """Return the rewards at the nodes, [H, S, A, B], and a bound on their error elsewhere."""
         table = as_floats("rewards", [self.rewards(h, grid.points) for h in range(steps)], "hsab")
         check_shape("rewards", table.shape[1:], (len(grid.points), *self.shape[1:]), "[n, A, B]")
-        _check_slope(
-            "reward_slope", self.reward_slope, np.moveaxis(table, 1, 0)[..., None], grid, 0
-        )
+        by_node = np.moveaxis(table, 1, 0)[..., None]
+        _check_slope("reward_slope", self.reward_slope, by_node, grid, 0)
         return table, (self.reward_slope or 0.0) * float(grid.sides.max()) / 2
 
     @cached_property

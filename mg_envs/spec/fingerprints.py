@@ -1,8 +1,8 @@
-"""Digests that tell one game from another, the same on every platform.
+"""Digests that tell one game from another, and are the same on every platform.
 
 A fingerprint has two halves. The first covers the rewards and transitions in single precision, and
 is all that files of format version 1 hold. The second covers the start, the masks, each outcome's
-reward, and the digits that a common offset in the rewards would hide.
+reward, and the differences between rewards that single precision loses if all are very large.
 """
 
 import hashlib
@@ -32,12 +32,12 @@ def digest(arrays: Iterable[NDArray[Any]], prefix: str = "") -> str:
 
 
 def fine_digits(values: FloatArray) -> tuple[NDArray[Any], ...]:
-    """Return the first of `values[n]` to 44 bits, and the differences that are not rounding."""
+    """Return 44 bits of `values[0]`, and the successive differences with rounding removed."""
     differences = np.diff(values)
     differences[np.abs(differences) <= 2.0**-_BITS_KEPT * np.abs(values[1:])] = 0.0
     return np.rint(np.ldexp(np.frexp(values[:1])[0], _BITS_KEPT)).astype(np.int64), differences
 
 
 def same_game(one: str | None, another: str | None) -> bool:
-    """Return whether two fingerprints agree as far as both go. A missing one agrees with any."""
+    """Return whether two fingerprints agree on their common length. None agrees with any."""
     return not one or not another or one.startswith(another) or another.startswith(one)

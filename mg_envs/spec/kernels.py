@@ -15,7 +15,7 @@ Kernel: TypeAlias = Callable[[FloatArray, FloatArray], FloatArray]
 
 @dataclass(frozen=True)
 class RBF:
-    """k(x, y) = exp(-r² / 2), where r = ‖x - y‖ / length_scale."""
+    """The Gaussian kernel: k(x, y) = exp(-r² / 2), where r = ‖x - y‖ / length_scale."""
 
     length_scale: float = 1.0
 
@@ -37,7 +37,7 @@ class Matern:
 def checked_gram(kernel: Kernel, x: FloatArray, y: FloatArray) -> FloatArray:
     """Return `kernel(x, y)`, refusing anything but a finite `[n, m]` matrix."""
     gram = as_floats("The kernel's answer", kernel(x, y), "nm")
-    check_shape("The kernel's answer", gram.shape, (len(x), len(y)), "an entry for each two points")
+    check_shape("The kernel's answer", gram.shape, (len(x), len(y)), "one entry per pair of points")
     check_finite("The kernel's answer", gram, "ij")
     return gram
 

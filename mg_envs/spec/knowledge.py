@@ -18,16 +18,16 @@ from mg_envs.spec.time import Time
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Knowledge(Spaces, Time, RewardBounds, Structure):
-    """A game's `Spaces`, `Time`, `RewardBounds` and `Structure`, and which of them are guesses.
+    """What a learner may know of a game: its `Spaces`, `Time`, `RewardBounds` and `Structure`.
 
-    A game's environment has one as `.knowledge`. Build your own for a third party's environment,
-    from the fields of the four parts. Each part checks itself, and this checks that they agree.
+    A game and its environments have one as `.knowledge`. For your own environment, build one from
+    the fields of those four parts. Fields that contradict each other raise a ValueError.
 
     Attributes:
-        fingerprint: a digest of the rules, which tells a dataset of another game.
-        sides: what the players are shown, if this is of a third party's environment.
-        guesses: the fields that nobody stated, by name. A learner may use them, and a guarantee
-            may not. A start that is left out is one. Giving a field a new value states it.
+        fingerprint: a digest of the rules, by which a dataset from another game is recognised.
+        sides: the players' observation and action spaces, for a third party's environment.
+        guesses: the fields that were inferred and not stated, such as a missing `start`. Learners
+            may use them, and guarantees may not. A field that gets a new value counts as stated.
     """
 
     fingerprint: str | None = None
@@ -50,7 +50,7 @@ class Knowledge(Spaces, Time, RewardBounds, Structure):
         self._check_agreement()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # A guess is known by its identity, which pickling does not keep for numbers.
+        # A guess is recognised by its object's identity, which pickling does not keep for numbers.
         Spaces.__setstate__(self, state)
         settle(self, guesses={name: getattr(self, name) for name in self.guesses})
 
@@ -72,7 +72,7 @@ class Knowledge(Spaces, Time, RewardBounds, Structure):
 
     @staticmethod
     def of_sides(sides: Sides) -> "Knowledge":
-        """Return what the spaces of a third party's environment say."""
+        """Return the knowledge that follows from the spaces of a third party's environment."""
         n_max, n_min = (view.n_actions for view in sides.views)
         return Knowledge(n_max_actions=n_max, n_min_actions=n_min, sides=sides).guessing(
             horizon=None, discount=1.0, stationary=True, n_states=None, masks_known=False
@@ -88,9 +88,10 @@ class Knowledge(Spaces, Time, RewardBounds, Structure):
         return replace(self, **guesses, guesses={**self.guesses, **guesses})
 
     def value_range(self, step: int = 0) -> Range:
-        """Return known bounds on any Q or V at `step`: the reward range times the steps left.
+        """Return the known bounds (low, high) on any Q or V at `step`.
 
-        An episode that can end early may collect just one reward. `return_range` tightens this.
+        They are the reward range times the steps left, which may be just one if an episode can end
+        early. They are then narrowed to `return_range`.
         """
         left = self.steps_left(step)
         if left == 0:
@@ -98,9 +99,8 @@ class Knowledge(Spaces, Time, RewardBounds, Structure):
         low, high = self.return_range or (-math.inf, math.inf)
         if (rewards := self.mean_reward_range) is not None:
             # A reward of 0 sums to 0 however many steps are left.
-            sums = [
-                r and r * steps for r in rewards for steps in (1 if self.ends_early else left, left)
-            ]
+            fewest = 1 if self.ends_early else left
+            sums = [r and r * steps for r in rewards for steps in (fewest, left)]
             low, high = max(low, min(sums)), min(high, max(sums))
         return low, high
 
@@ -147,4 +147,4 @@ class Wrapper(Protocol):
 
 
 Described: TypeAlias = Knowledge | HasKnowledge | Wrapper
-"""Whatever says what game it is."""
+"""Anything that `Knowledge.of` accepts."""

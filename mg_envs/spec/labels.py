@@ -1,4 +1,4 @@
-"""People's names for states and actions."""
+"""The names of states and actions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Labels:
-    """Names by index. Where a list is empty, an index is its own name."""
+    """The names of states and actions, in index order. If a list is empty, indices are used."""
 
     states: Sequence[str] = ()
     max_actions: Sequence[str] = ()
@@ -22,5 +22,8 @@ class Labels:
 
     def action(self, player: str, index: int) -> str:
         """Return the name of an action of "max" or "min"."""
-        names = self.max_actions if player == "max" else self.min_actions
-        return names[index] if names else str(index)
+        return names[index] if (names := self.actions(player)) else str(index)
+
+    def actions(self, player: str) -> Sequence[str]:
+        """Return the names of all the actions of "max" or "min", which may be none."""
+        return self.max_actions if player == "max" else self.min_actions

@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mg_envs._support.arrays import FloatArray, IntArray
-from mg_envs._support.checks import as_floats, check_finite, check_shape, frozen
+from mg_envs._support.checks import as_floats, check_finite, check_shape, frozen, settle
 from mg_envs.spec.kernels import Kernel, checked_gram
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Mixture(ABC):
-    """A class of transitions. It goes in `Knowledge.mixture`, beside `Knowledge.rewards`."""
+    """A family of transitions. Pass it as `Knowledge.mixture`, with `Knowledge.rewards`."""
 
     norm_bound: float
     """B, with ‖θ_h‖ ≤ B at every step."""
@@ -34,13 +34,13 @@ class Mixture(ABC):
     @property
     @abstractmethod
     def shape(self) -> tuple[int, ...]:
-        """(S, A, B)."""
+        """The numbers of states and of each player's actions, (S, A, B)."""
 
     @abstractmethod
     def weighted_kernel(
         self, values: FloatArray, cells: IntArray, other_values: FloatArray, other_cells: IntArray
     ) -> FloatArray:
-        """Return k_{V,V'}(z, z') = ⟨φ_V(z), φ_V'(z')⟩ of Definition 1, `[n, m]`.
+        """Return k_{V,V'}(z, z') = ⟨φ_V(z), φ_V'(z')⟩, [n, m]: KernelCCE-VTR's Definition 1.
 
         Row i pairs `values[i]` with `cells[i]`; the shapes are `[n, S]`, `[n]`, `[m, S]`, `[m]`.
         """
@@ -48,20 +48,19 @@ class Mixture(ABC):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LinearMixture(Mixture):
-    """P_h = Σ_i θ_{h,i} basis_i."""
+    """The transitions P_h = Σ_i θ_{h,i} basis_i, for a known basis and unknown weights θ_h."""
 
     basis: FloatArray
-    """`[d, S, A, B, S]`; entries may be negative."""
+    """The d known tables, `[d, S, A, B, S]`. Their entries may be negative."""
     convex: bool = False
     """Whether each θ_h is known to be a probability vector, over tables whose rows sum to 1."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         basis = frozen(as_floats("basis", self.basis, "dsabs"))
-        check_shape(
-            "basis", basis.shape, (*basis.shape[:4], basis.shape[1]), "it is [d, S, A, B, S]"
-        )
-        object.__setattr__(self, "basis", basis)
+        expected = (*basis.shape[:4], basis.shape[1])
+        check_shape("basis", basis.shape, expected, "it is [d, S, A, B, S]")
+        settle(self, basis=basis)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -78,9 +77,9 @@ class LinearMixture(Mixture):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class KernelMixture(Mixture):
-    """⟨φ(s | z), φ(s' | z')⟩ = state_gram[s, s'] · (1 + kernel(z, z')).
+    """A mixture in which ⟨φ(s | z), φ(s' | z')⟩ = state_gram[s, s'] (1 + kernel(z, z')).
 
-    The added constant lets probabilities sum to one: a Gaussian RKHS holds no constant function.
+    The constant lets probabilities sum to 1, since a Gaussian kernel's space holds no constant.
     """
 
     kernel: Kernel
@@ -93,8 +92,8 @@ class KernelMixture(Mixture):
         super().__post_init__()
         points = as_floats("points", self.points, "sabk")
         check_finite("points", points, "sabk")
-        object.__setattr__(self, "points", frozen(points))
-        object.__setattr__(self, "state_gram", checked_state_gram(self.state_gram, len(points)))
+        gram = checked_state_gram(self.state_gram, len(points))
+        settle(self, points=frozen(points), state_gram=gram)
 
     @property
     def shape(self) -> tuple[int, ...]:

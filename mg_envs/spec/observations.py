@@ -2,13 +2,11 @@
 
     [step / 2**15, state / 2**24, step / horizon, *state features]
 
-The first two entries are an exact address, the same in every game, so a policy can read an
-observation without knowing its game. They are too small to disturb a network, which reads the rest.
+The first two entries give the step and the state's index exactly, so a policy can read them without
+knowing the game. They are too small to disturb a network. An open-ended game always shows step 0.
 
-An open-ended game has stationary policies, and shows 0 for the step.
-
-A game without features of its own shows its state's index and, if it is small, the step one-hot.
-Its tables may differ wholly by step, which a network learns poorly from `step / horizon`.
+A game without state features shows its state's index and, if the game is small, the step one-hot.
+Its tables may be unrelated from step to step, which a network learns poorly from `step / horizon`.
 """
 
 from functools import cached_property
@@ -72,7 +70,7 @@ class Observer:
         return observations
 
     def recognises(self, observations: NDArray[Any]) -> bool:
-        """Return whether all of these, [n, k], are observations of this game, unchanged."""
+        """Return whether this game could have given all these observations, [n, k]."""
         try:
             return np.array_equal(observations, self.batch(*decode(observations)[:2]))
         except (ValueError, IndexError):
@@ -95,9 +93,8 @@ class Observer:
 
 def with_steps(points: States, steps: IntArray, horizon: int | None) -> Observation:
     """Return the observations of points [n, k] that have no index, which is left at 0."""
-    return _stamped(
-        np.pad(points.astype(np.float32), ((0, 0), (_FEATURES_FROM, 0))), steps, horizon
-    )
+    address = np.zeros((len(points), _FEATURES_FROM))
+    return _stamped(np.hstack([address, points], dtype=np.float32), steps, horizon)
 
 
 def decode(observations: NDArray[Any]) -> tuple[IntArray, IntArray, States]:

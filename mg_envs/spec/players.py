@@ -17,5 +17,5 @@ def other(player: Player) -> Player:
 
 
 def sign_of(player: Player) -> int:
-    """Return what turns a stored reward, which is the max player's, into `player`'s own."""
+    """Return the factor, 1 or -1, that turns the max player's reward into `player`'s own."""
     return 1 if other(player) == "min" else -1

@@ -11,9 +11,10 @@ from mg_envs.spec.players import Player
 
 @dataclass(frozen=True)
 class PointLayout:
-    """A point is a player's vector, or the other's while that player has no move.
+    """A state's point is one player's vector, or the opponent's while that player is waiting.
 
-    Where legal actions vary, the point goes on with whose vector it is and with both masks.
+    If the legal actions vary, the vector is followed by a flag that is 1 if it is min's vector, and
+    then by both players' masks.
 
     Attributes:
         width: the length of the vector.
@@ -42,9 +43,9 @@ class PointLayout:
         return points
 
     def to_move(self, player: Player, vectors: FloatArray, masks: BoolArray) -> FloatArray:
-        """Return the points at which `player` must move, and cannot see the other's mask.
+        """Return the points at which `player` is to move, without knowing the opponent's mask.
 
-        The other is taken to wait if players alternate, and otherwise to have every action.
+        The opponent is assumed to wait if players alternate, and otherwise to have every action.
         """
         others = self.n_max_actions + self.n_min_actions - masks.shape[1]
         both = [masks, np.full((len(masks), others), not self.alternates)]

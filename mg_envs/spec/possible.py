@@ -1,4 +1,4 @@
-"""What can follow each cell, and what that can pay. It says nothing of the chances."""
+"""Declarations of the next states and rewards that can follow each cell, without probabilities."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from mg_envs.spec.knowledge import Described, Knowledge
 from mg_envs.spec.labels import Labels
 
 ANY = -1
-"""In place of a next state: play may go anywhere, or end."""
+"""The next state of a cell whose successors are undeclared: play may go anywhere, or end."""
 
 Cell: TypeAlias = tuple[object, ...]
 Entries: TypeAlias = tuple[IntArray, IntArray, FloatArray, FloatArray]
@@ -21,15 +21,15 @@ Entries: TypeAlias = tuple[IntArray, IntArray, FloatArray, FloatArray]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PossibleOutcomes:
-    """A declaration that tightens a certificate: pass it as `outcomes=`.
+    """The outcomes that each cell can have. Pass it as `outcomes=` to tighten a certificate.
 
     Make one with `PossibleOutcomes.of`, or for a known game with `possible_outcomes`.
 
     Attributes:
         shape: (layers, S, A, B), with one layer for all steps or one for each.
         cells: the flat index in `shape` of each outcome, [n]. A cell without any is undeclared.
-        next_states: its successor, or S for the end of play, or -1 for any of these.
-        least, most: bounds on its reward, noise included.
+        next_states: each outcome's next state, or S for the end of play, or -1 if undeclared.
+        least, most: bounds on each outcome's reward, noise included.
     """
 
     shape: tuple[int, int, int, int]
@@ -46,18 +46,19 @@ class PossibleOutcomes:
         successors: Mapping[Cell, Iterable[object]] | ArrayLike | None = None,
         rewards: Mapping[Cell, ArrayLike] | ArrayLike | None = None,
     ) -> Self:
-        """Declare the successors of some cells, or their rewards, or both.
+        """Declare the next states of some cells, or their rewards, or both.
 
         Args:
-            successors: maps the labels (state, max action, min action) to those of all the states
-                that can follow, with None for the end. Or a mask [S, A, B, S] or [H, S, A, B, S].
-            rewards: maps such a cell to the rewards that it can pay, of which the extremes count.
-                A fourth label in the key restricts that to one of its declared successors. Or an
-                array [S, A, B, k] or [H, S, A, B, k] of k rewards for each cell.
+            env: a game, an environment or a `Knowledge`, which gives the labels.
+            successors: a dict from labels (state, max action, min action) to all possible next
+                states, with None for the end of play. Or a mask [S, A, B, S] or [H, S, A, B, S].
+            rewards: a dict from such cells to their possible rewards, of which only the extremes
+                are used. A fourth label in a key restricts it to one declared next state. Or an
+                array [S, A, B, k] or [H, S, A, B, k], with k possible rewards for each cell.
         """
         known = Knowledge.of(env)
         if known.n_states is None:
-            raise ValueError("Outcomes are declared by state, and this game's are continuous.")
+            raise ValueError("Outcomes cannot be declared for states that are continuous.")
         names, size = _Names(known), int(np.prod(known.shape))
         cells, targets, steps = _successors(names, {} if successors is None else successors)
         limits, by_outcome = _rewards(names, {} if rewards is None else rewards)
@@ -71,13 +72,13 @@ class PossibleOutcomes:
         for key, ends in by_outcome.items():
             own = (cells % size == names.cell(key[:3])) & (targets == names.successor(key[3]))
             if not own.any():
-                raise ValueError(f"rewards names {key!r:.100}, and successors does not list that.")
+                raise ValueError(f"rewards names {key!r:.100}, which successors does not list.")
             least[own], most[own] = ends
         return cls.listing(known, layers, (cells, targets, least, most))
 
     @classmethod
     def listing(cls, known: Knowledge, layers: int, entries: Entries) -> Self:
-        """Take over the four arrays of outcomes."""
+        """Build a declaration from its four arrays, without copying or checking them."""
         return cls((layers, *known.shape), known.labels, *map(frozen, entries))
 
     def __repr__(self) -> str:
@@ -99,9 +100,7 @@ class _Names:
 
     def cell(self, key: object) -> int:
         if not isinstance(key, tuple) or len(key) != 3:
-            raise ValueError(
-                f"Got the cell {key!r:.100}, expected (state, max action, min action)."
-            )
+            raise ValueError(f"Got the cell {key!r:.99}, expected (state, max action, min action).")
         index = [self._find(axis, label) for axis, label in enumerate(key)]
         return int(np.ravel_multi_index(index, self.known.shape))
 

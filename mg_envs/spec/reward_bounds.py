@@ -14,9 +14,9 @@ class RewardBounds:
 
     Attributes:
         reward_range: bounds on every observed reward, noise included, or None.
-        reward_noise: how much of each end of `reward_range` is only noise.
+        reward_noise: the largest size of the noise. Mean rewards lie this far inside the range.
         return_range: bounds on the discounted, noise-free rewards summed from any step to the
-            end, or None. After a bad start, that sum can exceed every episode's total.
+            end, or None. After early losses, such a sum can exceed every episode's total.
     """
 
     reward_range: Range | None = None

@@ -1,7 +1,8 @@
-"""The two players of anyone's environment, and the text that names what they see in a state.
+"""The two players of a third party's environment, and the labels that its states are given.
 
-A *sight* is what one player is shown: its numbers and, after a slash, its mask. A state's label is
-the two sights, as in "0110/101 | -", where a dash is a player with no move. The end's is empty.
+A *sight* is one player's observation as text: its numbers and, after a slash, its action mask.
+A state's label joins the two sights, as in "0110/101 | -", where a dash marks a waiting player.
+The end of play has the empty label.
 """
 
 import json
@@ -25,11 +26,11 @@ _TO_DIGITS = bytes.maketrans(bytes(range(10)), b"0123456789")
 
 @dataclass(frozen=True)
 class Sides:
-    """Who plays an environment and what each is shown: the max player, then the min player.
+    """The agents of an environment and their spaces, with the max player first.
 
     Attributes:
         shared_state: whether both are shown `env.state()` in place of their observations.
-        score: how rewards that are not zero-sum were scored, or None.
+        score: the rule that made the two agents' rewards zero-sum, or None if they were already.
     """
 
     name: str
@@ -86,7 +87,7 @@ def ordered_agents(env: Any, max_agent: Hashable | None = None) -> tuple[Hashabl
 
 
 def choices(env: Any, agent: Hashable) -> range:
-    """Return an agent's own numbers for its actions."""
+    """Return the range of numbers that the environment uses for an agent's actions."""
     space = env.action_space(agent)
     if not isinstance(space, spaces.Discrete) or space.n > MAX_ACTIONS:
         raise ValueError(
@@ -102,12 +103,12 @@ def name_of(env: Any) -> str:
 
 
 def takes_turns(env: Any) -> bool:
-    """Return whether one agent moves at a time. An `AECEnv` may say that it only seems so."""
+    """Return whether one agent moves at a time. A parallelizable `AECEnv` does not count."""
     return isinstance(env, AECEnv) and not getattr(env, "metadata", {}).get("is_parallelizable")
 
 
 def sight_text(view: View, numbers: FloatArray, mask: BoolArray) -> str:
-    """Return a sight as text, which keeps every bit. A mask that allows everything is left out."""
+    """Return a sight as text, without rounding. A mask that allows everything is left out."""
     if view.digits:
         text = numbers.astype(np.uint8).tobytes().translate(_TO_DIGITS).decode()
     else:

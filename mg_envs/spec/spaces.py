@@ -17,16 +17,16 @@ _DEFAULT: Any = None
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Spaces:
-    """The states, what may be played in each, and where play starts and ends.
+    """The states, the legal actions in each, and the states in which play starts and ends.
 
     Attributes:
-        n_states: None where states are continuous. The arrays over states then have one row.
-        max_mask, min_mask: legal actions, [S, A] and [S, B]. By default all are.
-        masks_known: false where the states and masks are only those that a log happened to show.
-        terminal: states that end the episode, [S]. Given as a mask or a list of indices.
-        start: the distribution of the first state, [S], or over `start_points`. Given as that
-            or as an index. By default every live state is as likely.
-        start_points: where a continuous game starts, [m, k], if known.
+        n_states: None if states are continuous. The arrays over states then have one row.
+        max_mask, min_mask: the legal actions, [S, A] and [S, B]. By default all are legal.
+        masks_known: false if the states and masks are only those that appear in a log.
+        terminal: the states that end the episode, [S]. Give a mask or a list of indices.
+        start: the distribution of the first state, over the S states or over `start_points`. Give
+            a distribution or one index. By default it is uniform over the nonterminal states.
+        start_points: the points [m, k] at which a continuous game can start, if they are known.
     """
 
     n_max_actions: int
@@ -117,7 +117,7 @@ def _start(given: ArrayLike | None, terminal: BoolArray) -> FloatArray:
     n_states = len(terminal)
     if given is None:
         if terminal.all():
-            raise ValueError("Every state is terminal, so play cannot start. Leave one out.")
+            raise ValueError("Every state is terminal, so play cannot start. Check `terminal`.")
         start = ~terminal / np.count_nonzero(~terminal)
     elif np.ndim(given) == 0:
         start = (np.arange(n_states) == given).astype(np.float64)

@@ -27,8 +27,8 @@ class Structure:
         linear: whether the game is known to be linear in `features` (Assumption 2.1 of PMVI).
         rewards: mean rewards [H, S, A, B], which the online paper treats as known, or None. An
             open-ended game has H = 1. Offline learners take rewards from the data.
-        exact_rewards: whether each reward is within `reward_noise` of its mean. It is not where
-            rewards depend on the outcome.
+        exact_rewards: whether each reward is within `reward_noise` of its cell's mean. That is
+            false if rewards depend on the outcome.
         mixture: the basis or weighted kernel of a mixture game, or None.
         state_features: what an observation shows of each finite state, [S, k], or None if that
             is only its index. A network takes these as the states' coordinates.
@@ -45,7 +45,8 @@ class Structure:
         if self.linear and self.features is None:
             raise ValueError("linear is True, and there are no features. Pass features= too.")
         if not isinstance(self.mixture, Mixture | None):
-            raise TypeError(f"mixture is {self.mixture!r:.60}, expected a LinearMixture or so.")
+            kinds = "LinearMixture, KernelMixture or DensityMixture"
+            raise TypeError(f"mixture is {self.mixture!r:.60}, expected a {kinds}.")
         if self.features is not None and not callable(self.features):
             settle(self, features=_read_only("features", self.features, "sabd"))
         if self.rewards is not None:
@@ -56,7 +57,7 @@ class Structure:
 
 
 def _read_only(name: str, given: ArrayLike, layout: str) -> FloatArray:
-    """Return a copy, unless `given` is a view of a table that nobody can write, as a game's is."""
+    """Return a read-only copy, or `given` itself if neither it nor its base can be written."""
     if isinstance(given, np.ndarray) and given.dtype == np.float64 and given.ndim == len(layout):
         owner = given if given.base is None else given.base
         if isinstance(owner, np.ndarray) and not (owner.flags.writeable or given.flags.writeable):

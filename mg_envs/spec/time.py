@@ -1,4 +1,4 @@
-"""How long play lasts, and what later rewards count for."""
+"""A game's horizon and discount."""
 
 import math
 from dataclasses import dataclass
@@ -10,14 +10,14 @@ from mg_envs._support.limits import MAX_HORIZON, check_size
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Time:
-    """A horizon, a discount, both or neither.
+    """How long play lasts, and how later rewards are discounted.
 
     Attributes:
         horizon: the most steps in an episode. With None the game is *open-ended*: its rules and
             its policies are the same at every step.
-        discount: a reward that comes k steps later counts for discount ** k of itself.
+        discount: a reward that comes k steps later is multiplied by discount ** k.
         stationary: whether rewards and transitions are the same at every step.
-        ends_early: whether the rules can end an episode, apart from the horizon.
+        ends_early: whether the rules can end an episode before the horizon.
         expected_steps: a bound on the expected steps left from any state, whatever both play.
     """
 
@@ -57,10 +57,10 @@ class Time:
         return min(left, self.expected_steps or left)
 
     def step_limit(self, given: int | None = None, name: str = "max_steps") -> int:
-        """Return the most steps that an episode is played for, if a user allows `given`.
+        """Return the number of steps after which an episode is stopped. `given` is a user's limit.
 
-        By default an open-ended game stops once a further step counts for under 0.001: by its
-        discount, or by its chance, which falls by a factor e in every e * `expected_steps` steps.
+        By default, an open-ended game stops when the next step's discount factor or its probability
+        is below 0.001. By Markov's inequality, the latter holds after 20 × `expected_steps` steps.
         """
         if given is not None:
             if whole_number(name, given) > MAX_HORIZON and self.horizon is None:

@@ -1,4 +1,4 @@
-"""How one player's observation in anyone's environment becomes numbers and a mask."""
+"""How an observation from a third party's environment is read as numbers and an action mask."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -23,10 +23,10 @@ _ROUNDING = 1e-6
 
 @dataclass(frozen=True)
 class Part:
-    """A simple space inside an observation, with the keys that lead to it.
+    """One Box, Discrete or similar space inside an observation, with the keys that lead to it.
 
-    `low` and `high` have one bound for each entry, or one for all. The entries of a `categorical`
-    part name alternatives, and those of a `whole` part are whole numbers.
+    `low` and `high` hold one bound for each entry, or a single bound for all. The entries of a
+    `categorical` part are category codes, and those of a `whole` part are integers.
     """
 
     keys: tuple[str | int, ...]
@@ -80,23 +80,23 @@ class View:
 
     @cached_property
     def levels(self) -> FloatArray:
-        """How many alternatives each number names, or 0 where it is a quantity."""
+        """The number of categories of each entry, or 0 if the entry is not categorical."""
         low, high = self.bounds
         return np.where(self._spread("categorical") > 0, high - low + 1, 0)
 
     @cached_property
     def whole(self) -> bool:
-        """Whether the space says that every number is a whole one."""
+        """Whether the space holds only integers."""
         return all(part.whole for part in self.parts)
 
     @cached_property
     def digits(self) -> bool:
-        """Whether every number is a whole one from 0 to 9."""
+        """Whether every entry is an integer from 0 to 9."""
         return self.whole and bool((self.bounds[0] >= 0).all() and (self.bounds[1] <= 9).all())
 
     @cached_property
     def blank(self) -> FloatArray:
-        """The numbers that stand in for no observation: the nearest to 0 in the space."""
+        """The point of the space that is nearest to 0. It stands in for a missing observation."""
         return frozen(np.zeros(self.size).clip(*self.bounds))
 
     @cached_property
@@ -105,9 +105,9 @@ class View:
         return self.expand(np.zeros((0, self.size))).shape[1]
 
     def numbers(self, observation: Any, bounded: bool = True) -> FloatArray:
-        """Return an observation's numbers, refusing one outside the space.
+        """Return an observation's numbers, or raise a ValueError if it lies outside the space.
 
-        Unless `bounded`, a real number need only be finite.
+        If `bounded` is false, a real entry only has to be finite.
         """
         if self.copied(observation, numbers := np.empty(self.size)):
             return numbers
@@ -127,7 +127,7 @@ class View:
         return numbers
 
     def copied(self, observation: Any, numbers: FloatArray) -> bool:
-        """Write an observation to `numbers`, and return whether it is plainly inside the space."""
+        """Copy an observation into `numbers`. Return true only if it surely lies in the space."""
         try:
             for keys, shape, place in self._places:
                 found = observation
@@ -145,9 +145,9 @@ class View:
         return self.expand(self.numbers(observation))
 
     def expand(self, numbers: FloatArray) -> FloatArray:
-        """Return the vectors of numbers, [..., size] -> [..., width].
+        """Turn numbers into vectors, [..., size] -> [..., width].
 
-        An entry with over 1,024 alternatives is spelt in binary rather than one-hot.
+        An entry with over 1,024 categories is encoded in binary rather than one-hot.
         """
         if not self._categorical:
             return numbers
@@ -169,13 +169,12 @@ class View:
             return self.everything
         mask = np.array(given, np.bool_)
         if mask.shape != (self.n_actions,):
-            raise ValueError(
-                f"the action mask has shape {mask.shape}, expected {(self.n_actions,)}"
-            )
+            expected = (self.n_actions,)
+            raise ValueError(f"the action mask has shape {mask.shape}, expected {expected}")
         return mask
 
     def unbatched(self, observations: Any) -> list[Any] | None:
-        """Return the observations in a batch, whose parts have a leading axis, or else None."""
+        """Split a batch into its observations. Return None if it is a single observation."""
         if isinstance(observations, list) and observations and isinstance(observations[0], dict):
             return observations
         if not self.parts:
@@ -208,7 +207,7 @@ class View:
 
     @cached_property
     def _limits(self) -> tuple[FloatArray, FloatArray]:
-        """Rows of least values, greatest values and wholeness: unbounded, then bounded."""
+        """The rows (low, high, is an integer) for the unbounded check, and for the bounded one."""
         whole, largest = self._spread("whole"), np.finfo(np.float64).max
         slack = np.where(whole, 0, _ROUNDING * np.maximum(np.abs(self.bounds), 1))
         ends = np.array(self.bounds) + slack * [[-1], [1]]
@@ -236,9 +235,8 @@ def _entry(observation: Any, part: Part) -> FloatArray:
             found = found[key]
         return np.array(found, np.float64)
     except (KeyError, IndexError, TypeError, ValueError):
-        raise ValueError(
-            f"{_name(part)} is missing or not numbers, in {observation!r:.80}"
-        ) from None
+        fault = f"{_name(part)} is missing or not numeric in {observation!r:.80}"
+        raise ValueError(fault) from None
 
 
 def _name(part: Part) -> str:
@@ -270,7 +268,7 @@ def _parts(space: spaces.Space[Any], keys: tuple[Any, ...]) -> list[Part]:
         low, high = space.low, space.high
     else:
         raise ValueError(
-            f"Observations in {space} are not a fixed number of numbers. Pass `state=`, a function "
+            f"Observations in {space} do not have a fixed length. Pass `state=`, a function "
             "from an observation to an index or a point, or convert them in a wrapper."
         )
     ends = (np.ravel(end).astype(np.float64) for end in (low, high))

@@ -139,7 +139,7 @@ def test_endings_show_what_the_rules_say():
         (giving(1.0, 0, 0.0), "yield triples"),
         ({"outcomes": lambda self, s, a, b: None}, "gives None"),
         ({"max_actions": ()}, r"Counter.max_actions is \(\)"),
-        ({"min_actions": ("heads", "heads")}, "each once"),
+        ({"min_actions": ("heads", "heads")}, "without repeats"),
         ({"min_actions": {"heads", "tails"}}, "a list"),
         ({"min_actions": ([0], [1])}, "not hashable"),
         ({"features": lambda self, s: [1.0] * (s + 1)}, r"features\(1\) gives \[1.0, 1.0\]"),
