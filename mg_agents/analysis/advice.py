@@ -1,4 +1,4 @@
-"""A strategy as a table: each probability beside its interval, today's play and its rows."""
+"""A strategy as a table, with each probability beside its interval and the current play."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _NOTES = np.array(
-    ["", "no rows", "uniform for want of data", "rests on few rows", "not settled by the data"],
+    ["", "no rows", "uniform for lack of data", "rests on few rows", "not settled by the data"],
     dtype=object,
 )
 _SHOWN, _PLAYED, _NEARLY = 20, 0.05, 0.02
@@ -27,18 +27,18 @@ _SHOWN, _PLAYED, _NEARLY = 20, 0.05, 0.02
 
 @dataclass(frozen=True, eq=False)
 class Advice:
-    """One row for each step, state, player and legal action that the data has or leads to.
+    """A strategy as a table, with a row for each step, state, player and legal action.
 
-    The columns of `to_frame()` are:
+    It covers the states that the data shows or leads to. The columns of `to_frame()` are:
 
-    - `step` (only if the game has several), `state`, `player`, `action`: the place, by its labels.
-    - `probability`: the strategy's.
-    - `low`, `high`: an estimated interval for the equilibrium's probability, widened if need be to
-      hold the strategy's own.
-    - `current`: the action's share of the state's rows, or NaN if there are none.
-    - `rows`, `state_rows`: how often the data shows the action there, and the state.
-    - `note`: empty, "no rows", "uniform for want of data", "rests on few rows" or "not settled by
-      the data", whichever applies first.
+    - `step` (only if the game has several), `state`, `player`, `action`: labels.
+    - `probability`: the probability with which the strategy plays the action.
+    - `low`, `high`: an estimated interval for the equilibrium's probability. It is widened if
+      necessary to include `probability`.
+    - `current`: the action's share of the state's rows, or NaN if the state has none.
+    - `rows`, `state_rows`: the number of rows with this action in this state, and with this state.
+    - `note`: the first that applies of "no rows", "uniform for lack of data", "rests on few rows"
+      and "not settled by the data", or else empty.
     """
 
     columns: Mapping[str, np.ndarray] = field(repr=False)
@@ -48,7 +48,7 @@ class Advice:
     def of(
         cls, bootstrap: Bootstrap, tables: Sequence[FloatArray], equilibria: Sequence[FloatArray]
     ) -> Self:
-        """Tabulate both `tables` [stages, S, actions], beside the resampled equilibria."""
+        """Tabulate both players' `tables` [stages, S, actions] beside the resampled equilibria."""
         known = bootstrap.sample.known
         layers = [bootstrap.sample.at(step) for step in range(known.stages)]
         states = np.concatenate([layer.states for layer in layers])
@@ -62,9 +62,8 @@ class Advice:
             low, high = bootstrap.calibration.quantiles(equilibria[side])
             total = rows.sum(axis=1, keepdims=True)
             low, high = np.minimum(low, play), np.maximum(high, play)
-            thinnest = np.where(known.mask(PLAYERS[1 - side])[states, None], own, np.inf).min(
-                axis=2
-            )
+            replies = known.mask(PLAYERS[1 - side])[states, None]
+            thinnest = np.where(replies, own, np.inf).min(axis=2)
             columns = {
                 "step": steps[:, None],
                 "state": states[:, None],

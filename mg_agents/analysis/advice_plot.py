@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from mg_agents.analysis.grids import AS_TEXT, clipped
+from mg_agents.analysis.panels import AS_TEXT, clipped
 
 
 def advice_plot(advice: pd.DataFrame, names: Mapping[str, str], level: float) -> Figure:

@@ -1,4 +1,4 @@
-"""The Bayesian bootstrap of a game, with the doubt that thin and empty cells cannot show."""
+"""The Bayesian bootstrap of a game, with added error for the cells that have few rows or none."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from mg_agents import tuning
 from mg_agents.analysis.interval import Calibration, checked_level
 from mg_agents.analysis.reweighted import Reweighted
-from mg_agents.analysis.sample import Layer, Sample
+from mg_agents.analysis.sample import BlockTotals, Sample
 from mg_envs._support.arrays import BoolArray, FloatArray, Seed
 from mg_envs._support.limits import check_memory
 from mg_envs._support.progress import progress
@@ -27,15 +27,16 @@ Measure: TypeAlias = Callable[[Reweighted], Sequence[FloatArray]]
 
 
 class Bootstrap:
-    """Draws games that the data leaves plausible: each block gets an exponential weight.
+    """Draws games that are plausible given the data, by giving each block an exponential weight.
 
-    That gives the mean of n rows too small a variance, by 2σ² / (n (n + 1)), and one row none at
-    all. So each cell also gets a normal error of that variance, with the σ² within its layer's
-    cells. Where rewards come as rare events, the error is that of one event that the cell happened
-    to miss. An empty cell differs from its state's average as the cells with rows do.
+    Those weights give the mean of n rows a variance that is too small by 2σ² / (n (n + 1)), and
+    give a single row none. So each cell also gets a normal error with that variance, where σ² is
+    the variance within cells. If rewards are rare events, the error is at least that of missing one
+    event. An empty cell differs from its state's average as much as the cells with rows do.
 
     Attributes:
         is_thin: whether some legal cell has few rows, or all the rewards are the same.
+        draws, batch: the number of resampled games, and how many are solved at once.
     """
 
     def __init__(
@@ -64,27 +65,31 @@ class Bootstrap:
         )
         plain = Reweighted(sample, np.ones((sample.n_blocks, 1)))
         values = plain.plan(Nash(plain)).values
-        self._doubts = [self._doubt(layer, values[h + 1]) for h, layer in enumerate(sample.layers)]
+        self._deviations = [
+            self._deviation(layer, values[h + 1]) for h, layer in enumerate(sample.layers)
+        ]
 
-    def figures(self, measure: Measure, doubting: bool = True) -> list[FloatArray]:
-        """Return each of the arrays [games, ...] from `measure`: the data's own, then the draws.
+    def figures(self, measure: Measure, cell_errors: bool = True) -> list[FloatArray]:
+        """Apply `measure` to the data's own game and then to the draws, giving arrays [games, ...].
 
-        Unless `doubting`, the cells get no added error. Such draws correct a point, since the
-        others also show what a best reply could find in thin cells at worst.
+        Without `cell_errors`, the draws are only reweighted. Those draws serve to correct a point
+        estimate, which the added errors would make too pessimistic.
         """
         found = []
         for begin in progress(range(0, self.draws + 1, self.batch), "Resampling", unit=" batches"):
             drawn = np.arange(begin, min(begin + self.batch, self.draws + 1)) > 0
             weights = self.rng.standard_exponential((self.sample.n_blocks, len(drawn)))
             weights[:, ~drawn] = 1.0
-            errors = [self._errors(drawn, *doubt) for doubt in self._doubts] if doubting else None
+            errors = (
+                [self._errors(drawn, *own) for own in self._deviations] if cell_errors else None
+            )
             found.append(measure(Reweighted(self.sample, weights, errors)))
         return [np.concatenate(parts) for parts in zip(*found, strict=True)]
 
     def equilibria(self, games: Reweighted) -> list[FloatArray]:
-        """Return the values, and each player's strategies [games, places, actions].
+        """Return the games' values, and each player's equilibrium [games, states, actions].
 
-        The places are the states that the data has or leads to, step after step.
+        The states are those that the data shows or leads to, listed step after step.
         """
         plan, steps = games.plan(Nash(games), PLAYERS), range(self.sample.known.stages)
         found = [games.at_start(plan)]
@@ -98,7 +103,7 @@ class Bootstrap:
         return found
 
     def table(self, policy: Policy, player: Player) -> FloatArray:
-        """Return a policy's checked play in those places, as a table [stages, S, actions]."""
+        """Return a policy as a table [stages, S, actions], uniform in the states not solved."""
         known = self.sample.known
         table, policy = uniform_table(known, player), matched(known, policy, player)
         for step, rows in enumerate(table):
@@ -118,20 +123,20 @@ class Bootstrap:
         errors[~drawn] = 0.0
         return errors
 
-    def _doubt(self, layer: Layer, v_next: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """Return the deviation of each cell's own error, and of its state's in it, [n, A B]."""
+    def _deviation(self, layer: BlockTotals, v_next: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return the standard deviations [n, A B] of each cell's own and its state's error."""
         entries, model, size = layer.entries, self.sample.model, layer.visits.shape[0]
         later = self.sample.known.discount * np.append(v_next, 0.0)[entries.next_states]
         targets, rows = entries.rewards + later, sum_by(layer.cells, entries.counts, size)
         means = sum_by(layer.cells, entries.counts * targets, size) / np.where(rows, rows, 1)
         scatter = entries.scatter.sum() + entries.counts @ (targets - means[layer.cells]) ** 2
         rows, means = (a.reshape(len(layer.states), model.floats_per_state) for a in (rows, means))
-        # Each variance starts from the coarser one, as one observation, for where it shows none.
+        # Each variance takes the coarser one as one more observation, so that it is never 0.
         seen = rows > 0
         in_layer = _variance(means.reshape(1, -1), seen.reshape(1, -1), self.sample.reward_spread)
         in_state = _variance(means, seen, in_layer)
         in_cell = (scatter + in_layer) / (max(rows.sum() - seen.sum(), 0) + 1)
-        unseen = max(2 * in_cell, layer.surprise) / (rows * (rows + 1)).clip(2)
+        unseen = max(2 * in_cell, layer.rare_event) / (rows * (rows + 1)).clip(2)
         own = np.where(seen, unseen, max(in_state, in_cell))
         # Empty cells share the error of their state's average, which a few cells may dominate.
         total = rows.sum(axis=1, keepdims=True)

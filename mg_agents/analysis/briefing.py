@@ -1,4 +1,4 @@
-"""An analyst's questions about one dataset, each answered once and only when it is asked."""
+"""The results that `fit` and the report show, each computed once and only when it is needed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ _MOST_ACTIONS, _MOST_PLOTTED, _MOST_LOADED = 8, 72, 10**7
 
 
 def answer(question: Callable[[], _Answer]) -> _Answer | str:
-    """Return the result, or else why the data allows none."""
+    """Return the result of `question`, or the error's message if the data does not allow one."""
     try:
         return question()
     except ValueError as reason:
@@ -38,12 +38,12 @@ def answer(question: Callable[[], _Answer]) -> _Answer | str:
 
 @dataclass(frozen=True, eq=False)
 class Briefing:
-    """A strategy, and what the data says of it. An answer that cannot be given is its reason.
+    """A strategy, its data, and the analysis of both. A result that is unavailable is a message.
 
     Attributes:
-        counts: those of `data`.
-        learner: what fitted `policies` on `data`, if that is known.
-        fitted: whether they were fitted on `data`, if that is known.
+        counts: the `Counts` of `data`.
+        learner: the learner that fitted `policies` on `data`, if there was one.
+        fitted: whether `policies` were fitted on `data`, or None if that is unknown.
     """
 
     known: Knowledge
@@ -71,7 +71,7 @@ class Briefing:
     @cached_property
     def gain(self) -> Gain | str:
         if self.learner is None:
-            return "A gain is measured by fitting on half the rows, and this strategy is fixed."
+            return "A gain needs a learner to refit on half the rows, and this strategy has none."
         given = self.known, self.rows, self.learner, self.level, self.seed
         return answer(lambda: gain(*given, pool=self.pool))
 
@@ -125,7 +125,7 @@ ADVICE_HEADER = ("state", "player", "action", "play", "interval", "now", "rows",
 
 
 def advice_cells(advice: pd.DataFrame) -> list[tuple[object, ...]]:
-    """Return the advice as a reader wants it, under `ADVICE_HEADER`."""
+    """Return the rows of the advice, formatted for the columns of `ADVICE_HEADER`."""
     return [
         (
             *(row.state, row.player, row.action, f"{row.probability:.2f}"),
@@ -138,7 +138,7 @@ def advice_cells(advice: pd.DataFrame) -> list[tuple[object, ...]]:
 
 
 def unsettled(advice: pd.DataFrame) -> str:
-    """Return a sentence on the states in which the data leaves the best play open, if any."""
+    """Return a sentence on the states where the data leaves the best play open, or "" if none."""
     wide = advice["high"] - advice["low"] > tuning.UNSETTLED_WIDTH
     count, shown = advice["state"][wide].nunique(), advice["state"].nunique()
     where = f" in {count} of these {shown} states" * (shown > 1)

@@ -1,4 +1,4 @@
-"""What a reader should know about a log before trusting any figure from it."""
+"""Warnings that a reader should see before trusting any figure from a log."""
 
 from mg_envs.data.transitions import Transitions
 from mg_envs.logs.independence import dependence_of_moves
@@ -6,24 +6,24 @@ from mg_envs.logs.survey import one_player
 
 
 def cautions(log: Transitions) -> list[str]:
-    """Return a sentence or two for each way in which the log is not of the game it seems to be."""
+    """Return a warning for each way in which the log does not fit a game of simultaneous moves."""
     if _recorded(log):
         return []
     found = [*filter(None, [one_player(log)])]
     if evidence := dependence_of_moves(log):
         found.append(
-            f"The two moves do not look simultaneous: {evidence}. If one side sees the other's "
-            "move, these figures describe another game."
+            f"The two moves do not look simultaneous: {evidence}. These figures assume that "
+            "neither side sees the other's move, so they may not apply to real play."
         )
     if columns := log.provenance.get("chosen_by_outcome"):
         found.append(
-            f"The filter looks at {columns[0]!r:.60}, an outcome, so the figures are biased."
+            f"The filter uses the outcome column {columns[0]!r:.60}, so the figures are biased."
         )
     return found
 
 
 def reacts(log: Transitions) -> bool:
-    """Return whether a log's two moves plainly depend on each other."""
+    """Return whether the two moves clearly depend on each other, as if one side saw the other's."""
     return not _recorded(log) and dependence_of_moves(log) is not None
 
 

@@ -1,5 +1,6 @@
 """What a pair of policies is guaranteed to secure and concede, from the data alone."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 from typing import Self
@@ -21,16 +22,19 @@ from mg_envs.spec.reward_bounds import Range
 
 @dataclass(frozen=True, eq=False)
 class Certificate:
-    """With probability at least 1 - delta, lower ≤ V^{π,*} ≤ V* ≤ V^{*,ν} ≤ upper at the start.
+    """Proved bounds on what a pair of policies secures and concedes.
+
+    With probability at least 1 - `delta`, lower ≤ V^{π,*} ≤ V* ≤ V^{*,ν} ≤ upper at the start,
+    where π is the max policy, ν is the min policy and * is a best reply.
 
     Attributes:
         lower: the max policy earns at least this in expectation, whatever its opponent does.
         upper: the min policy concedes at most this.
         trivial_gap: the gap that the known ranges give with no data at all.
-        lower_values, upper_values: the same bounds from every step and state, [H + 1, S], or
-            [S] if the steps of an open-ended game are pooled.
+        lower_values, upper_values: the same bounds from every step and state, [H + 1, S], or [S] if
+            the steps of an open-ended game are pooled.
         points: the coordinates [S, k] of those states if they are continuous, or None.
-        conditions: what the claim is about and what it takes as stated, in sentences.
+        conditions: sentences that say what the bounds are about and what they assume.
     """
 
     lower: float
@@ -53,11 +57,7 @@ class Certificate:
         game, upper, lower = to_min.plausible, to_min.values, 0.0 - to_max.values
         least, most = game.facts.lasting.value_range(0)
         crossing = np.append((lower - upper)[0, game.start.weights(upper[0]) > 0], 0.0).max()
-        if crossing > 1e-9 * max(abs(least), abs(most)):
-            raise ValueError(
-                f"The lower bound exceeds the upper one by {crossing:.3g}, so the data refutes "
-                f"one of these conditions. {' '.join(game.conditions)}"
-            )
+        check_order(crossing, max(abs(least), abs(most)), game.conditions)
         return cls(
             lower=0.0 - to_max.bound,
             upper=to_min.bound,
@@ -101,7 +101,7 @@ def certify(
     assume_simultaneous: bool = False,
     outcomes: Declaration = None,
 ) -> Certificate:
-    """Bound what `policies` secure and concede against any opponent, with probability 1 - delta.
+    """Return a `Certificate` that bounds what `policies` secure and concede against any opponent.
 
     The guarantee covers all policies at once, so they may have been fitted on the same data. The
     data may have been collected adaptively (PMVI, Definition 2.3), and its rewards may be noisy.
@@ -109,23 +109,32 @@ def certify(
 
     Args:
         env: an environment, a game or its `Knowledge`. Only the knowledge is used.
-        dataset: a `Dataset`, or shards of one, which are read once. Or their `Counts`, such as a
-            fitted learner's `agent.model.statistics`, which saves that pass.
-        policies: anything with `probabilities(step, states)`, for each player.
+        dataset: a `Dataset`, shards of one, or their `Counts`, such as `agent.model.statistics`.
+        policies: a pair of objects with `probabilities(step, states)`, such as a `PolicyPair`.
+        delta: the chance that the bounds are false.
         reward_range: bounds on every reward that can occur, in place of the game's own.
-        return_range: bounds on the rewards summed from any step to the end, likewise.
-        assume_simultaneous: certify even if the two moves plainly depend on each other.
-        outcomes: a `PossibleOutcomes`, which rules out other successors and rewards. Or "seen",
-            to state that the data shows every possible outcome of each cell that has rows.
+        return_range: bounds on the sum of the rewards from any step to the end, likewise.
+        assume_simultaneous: certify even if the two moves clearly depend on each other.
+        outcomes: a `PossibleOutcomes`, which rules out all other next states and rewards. Or
+            "seen", to state that the data shows every possible outcome of each cell that has rows.
 
     Raises:
-        NoCertificate: if a fact must be stated first.
-        ValueError: if the data refutes one that was stated.
+        NoCertificate: if a fact that the bounds need has not been stated. It is a `ValueError`.
+        ValueError: if the data refutes a fact that was stated.
     """
     told = with_ranges(Knowledge.of(env), reward_range, return_range)
     return Certificate.from_responses(
         *responses(ConfidenceSet(told, dataset, delta, assume_simultaneous, outcomes), policies)
     )
+
+
+def check_order(crossing: float, scale: float, conditions: Sequence[str]) -> None:
+    """Refuse bounds that cross by more than rounding error, since a condition is then false."""
+    if crossing > 1e-9 * scale:
+        raise ValueError(
+            f"The lower bound exceeds the upper one by {crossing:.3g}, so the data refutes one of "
+            f"these conditions. {' '.join(conditions)}"
+        )
 
 
 def responses(game: ConfidenceSet, policies: Policies) -> tuple[Response, Response]:

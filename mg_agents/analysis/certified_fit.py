@@ -1,6 +1,5 @@
 """Fit a pair of policies so that the certificate is as tight as the data allows."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from mg_agents.algorithms.offline.pmvi import PMVI
 from mg_agents.algorithms.offline.posterior import PosteriorMinimax
-from mg_agents.analysis.certificate import Certificate
+from mg_agents.analysis.certificate import Certificate, check_order
 from mg_agents.analysis.held_out import HeldOutResponse
 from mg_agents.confidence.budget import Budget
 from mg_agents.confidence.declared import Declaration
@@ -20,6 +19,7 @@ from mg_envs._support.arrays import Seed
 from mg_envs.data.combining import merge
 from mg_envs.data.counts import Data
 from mg_envs.data.dataset import Dataset
+from mg_envs.data.statistics import are_shards
 from mg_envs.policies import Player, Policy, PolicyPair, other
 from mg_envs.spec.knowledge import Described, Knowledge
 from mg_envs.spec.players import PLAYERS
@@ -28,8 +28,8 @@ from mg_envs.spec.reward_bounds import Range
 if TYPE_CHECKING:
     import pandas as pd
 
-# Of delta, the sets of the cells get this share, and each player's bet half of the rest. If steps
-# are pooled, a reply can return to a cell, so the bets are small and seldom beat the sets.
+# The cells' confidence sets get this share of delta, and each player's held-out test gets half of
+# the rest. If steps are pooled, a reply can revisit a cell, so the tests seldom beat the sets.
 _SETS_SHARE, _POOLED_SETS_SHARE = 0.5, 0.8
 
 
@@ -75,27 +75,23 @@ def fit_certified(
     outcomes: Declaration = None,
     independent: bool = False,
 ) -> CertifiedFit:
-    """Fit policies, and bound what they secure and concede, with probability 1 - delta.
+    """Fit a pair of policies, and return them with a certificate as a `CertifiedFit`.
 
-    It fits on the first episodes and tests on the rest, so that the errors of different cells
-    cancel. Where that is not proved or does not pay, it fits on all and bounds as `certify` does.
-    Unlike `certify`, it holds for one call on an amount of data that was fixed beforehand: do not
-    keep the best of several. docs/theory/held-out-certificate.md has the proof.
-
-    It takes the arguments of `certify`, raises its errors, and keeps all the rows in memory.
+    It fits on the earlier episodes and tests on the rest, so that the errors of different cells
+    cancel. Where that is not valid or not tighter, it fits on all the data and bounds as `certify`
+    does. Unlike `certify`, it holds only for one call on an amount of data that was fixed
+    beforehand, so do not keep the best of several calls. docs/theory/held-out-certificate.md has
+    the proof. It takes the arguments of `certify`, raises its errors, and keeps all rows in memory.
 
     Args:
+        seed: seeds the learner and any random split.
         independent: state that the episodes are independent, which they are not if anyone adapted
             to earlier ones. They are then split at random. Otherwise their numbers must give the
-            order of play. Independent ones may also have any numbers unrelated to how they went.
+            order of play, or else be unrelated to the outcomes of independent episodes.
     """
-    told, rng = (
-        with_ranges(Knowledge.of(env), reward_range, return_range),
-        np.random.default_rng(seed),
-    )
-    if isinstance(dataset, Iterable) and not (
-        isinstance(dataset, str) or hasattr(dataset, "columns")
-    ):
+    told = with_ranges(Knowledge.of(env), reward_range, return_range)
+    rng = np.random.default_rng(seed)
+    if are_shards(dataset):
         dataset = merge(dataset)
     rows = dataset if isinstance(dataset, Dataset) else None
     objection = objection_to_holding_out(told, rows, independent)
@@ -119,7 +115,7 @@ def fit_certified(
     else:
         better = [p for p in PLAYERS if tested[p].bound < best[p].bound - tie]
         best |= {p: tested[p] for p in better}
-        order = "are numbered in their order of play, or else independent and in no telling order"
+        order = "are numbered in order of play, or are independent and not sorted by their outcome"
         note = (
             f"The episodes {'are independent' if independent else order}, and their number was "
             "fixed beforehand."
@@ -127,11 +123,7 @@ def fit_certified(
     plain = Certificate.from_responses(best["min"].response, best["max"].response)
     lower, upper = 0.0 - best["max"].bound, best["min"].bound
     conditions = (*plain.conditions, note)
-    if lower - upper > 1e-9 * max(abs(lower), abs(upper), plain.trivial_gap):
-        raise ValueError(
-            f"The lower bound exceeds the upper one by {lower - upper:.3g}, so the data refutes "
-            f"one of these conditions. {' '.join(conditions)}"
-        )
+    check_order(lower - upper, max(abs(lower), abs(upper), plain.trivial_gap), conditions)
     return CertifiedFit(
         **vars(replace(plain, lower=lower, upper=upper, conditions=conditions)),
         policies=PolicyPair(best["max"].policy, best["min"].policy),
@@ -151,7 +143,7 @@ def _held_out(
     known, counts = game.known, game.facts.counts
     pooled_log = counts.pooled and known.stages > 1 and "fingerprint" not in counts.provenance
     if pooled_log and len(counts.at(0).cells) and counts.transitions.cut_at_last_step():
-        return "the steps are pooled, and the clock hides the last successors"
+        return "the steps are pooled, and a time limit hides the last next states"
     halves = Halves.of(known, rows, counts.pooled, rng if independent else None)
     if not halves.held_out.rows:
         return "there are too few of them"
@@ -162,8 +154,8 @@ def _held_out(
         test = HeldOutResponse(choice.response, halves, budget.split(2))
         if halves.differ(choice.response.sign * test.guess):
             return (
-                "the earlier episodes went plainly otherwise than the later. If they are only "
-                "sorted, and are independent, pass independent=True"
+                "the earlier episodes clearly differ from the later ones. If they are independent "
+                "and were only sorted, pass independent=True"
             )
         found[player] = choice._replace(bound=test.bound())
     return found

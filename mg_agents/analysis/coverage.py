@@ -41,15 +41,17 @@ class ThinCell(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Coverage:
-    """The certified gap, split into `estimated_gap` and a widening for each cell.
+    """A certified gap, split into `estimated_gap` and each cell's *widening*.
 
     Attributes:
-        estimated_gap: the duality gap in the model that the data suggests. This part is the
-            policies' own, though on very thin data it is mostly noise.
-        steps, states, max_actions, min_actions: the cells that widen the certificate, worst
-            first, as indices [n]. `steps` is None if the steps are pooled.
-        visits: the rows of data in each of them, [n].
-        widening: each one's part of the gap, [n]. It sums to `certificate.gap - estimated_gap`.
+        certificate: what `certify` returns for the same arguments.
+        estimated_gap: the duality gap in the model that is estimated from the data. This part is
+            due to the policies themselves, though on very little data it is mostly noise.
+        steps, states, max_actions, min_actions: the indices [n] of the cells that widen the
+            certificate, worst first. `steps` is None if the steps are pooled.
+        visits: the number of rows in each of those cells, [n].
+        widening: the part of the gap that is due to each cell's lack of data, [n]. It sums to
+            `certificate.gap - estimated_gap`.
     """
 
     certificate: Certificate
@@ -105,8 +107,8 @@ def coverage(
 ) -> Coverage:
     """Certify `policies`, and rank the cells by how much they widen the certificate.
 
-    It takes the arguments of `certify`. A cell ranks high if its bound is wide and an opponent
-    could profit from steering play there. Thin cells that no opponent can reach cost nothing.
+    It takes the arguments of `certify`, raises its errors, and returns a `Coverage`. A cell ranks
+    high if its bound is wide and an opponent could gain by steering play there.
     """
     told = with_ranges(Knowledge.of(env), reward_range, return_range)
     game = ConfidenceSet(told, dataset, delta, assume_simultaneous, outcomes)
@@ -145,9 +147,9 @@ def _estimated_gain(response: Response) -> float:
 def _widening(response: Response) -> Iterator[FloatArray]:
     """Yield each step's part of (bound - estimate) at the start, by cell [S A B].
 
-    The excess is handed down from the start. A state shares what it holds among the responses
-    whose bound beats its estimated value, in proportion. A response keeps the part that the width
-    of its own cells explains, and passes the rest to the states that it leads to.
+    That excess is passed down from the start. A state divides its amount among the replies whose
+    bound exceeds the state's estimated value, in proportion to how far. A reply keeps the part that
+    the width of its own cells explains, and passes the rest to its next states.
     """
     game, values, estimates = response.plausible, response.values, response.estimates
     excess, stages = values - estimates, game.known.stages
@@ -172,7 +174,7 @@ def _widening(response: Response) -> Iterator[FloatArray]:
             held *= _ratio(passed.sum(), held.sum())
             if held.sum() <= 1e-4 * total:
                 break
-        if not game.horizon:  # What is still on its way is shared out as the rest was.
+        if not game.horizon:  # What has not been assigned yet is shared out in proportion.
             kept = kept if kept.any() else passed
             yield kept * _ratio(total, kept.sum())
         else:

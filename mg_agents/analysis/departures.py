@@ -17,14 +17,15 @@ from mg_envs.spec.players import Player, other, sign_of
 
 FEWEST_ROWS = 10
 _ERROR_DRAWS = 128
-# Where pooled play never ends, this discount gives the values relative to each other.
+# If pooled play never ends, this discount keeps the values finite and their differences right.
 _ALMOST_ONE = 1 - 1e-6
 
 
 class Departures(NamedTuple):
-    """The plainest departure in each group that can be tested. All are [n].
+    """The clearest departure from equilibrium in each group that can be tested. All are [n].
 
-    `p` allows for the choice of that departure within its group, and not for the many groups.
+    `first` and `second` are the actions concerned. `p` is corrected for choosing the departure
+    within its group, but not for the number of groups.
     """
 
     groups: IntArray
@@ -37,7 +38,7 @@ class Departures(NamedTuple):
 
 
 class Strata:
-    """Where an equilibrium plays one strategy: in each state, and at each step unless `pooled`."""
+    """The sets of rows in which an equilibrium plays one strategy: by state, and maybe by step."""
 
     def __init__(self, log: Transitions, n_states: int, pooled: bool) -> None:
         self.pooled, self._n_states = pooled, n_states
@@ -51,7 +52,7 @@ class Strata:
         return np.where(self.keys[places] == keys, places, -1)
 
     def groupings(self) -> Iterator[tuple[str, IntArray]]:
-        """Yield each distinct way to gather the strata, with the group of each."""
+        """Yield each way to group the strata (all, by state, by step), and each stratum's group."""
         if self.states.min() < self.states.max():
             yield "log", 0 * self.states
         yield "state", self.states
@@ -62,14 +63,14 @@ class Strata:
         return steps.astype(np.int64) * (not self.pooled) * self._n_states + states
 
 
-class Payoffs:
-    """Each row's reward plus the value of its next state under the observed play, less the mean."""
+class PayoffResiduals:
+    """Each row's reward plus its next state's value under the observed play, less their mean."""
 
     def __init__(self, known: Knowledge, log: Transitions, strata: Strata) -> None:
         self._log, self._own = log, strata.of(log.steps, log.states)
         own, n = self._own, len(strata.keys)
         low, high = known.reward_range or log.extreme_rewards
-        self._surprises = np.maximum(high - log.means, log.means - low)
+        self._reach = np.maximum(high - log.means, log.means - low)
         following = strata.of(log.steps + 1, log.next_states)
         going_on = ~(log.terminal | known.terminal[log.next_states]) & (following >= 0)
         going_on &= known.horizon != 1
@@ -85,18 +86,14 @@ class Payoffs:
         worth = log.means + self._moves @ solve(self._mean @ log.means)
         self._residuals = worth - (self._mean @ worth)[own]
         self._residuals[np.abs(self._residuals) < 1e-12 * np.abs(worth).max()] = 0.0
-        # Unbiased for the variance, however thin the stratum.
-        self._squares = (log.scatter + log.counts * self._residuals**2) * (
-            sizes / (sizes - 1).clip(1)
-        )[own]
+        bessel = sizes / (sizes - 1).clip(1)
+        self._squares = (log.scatter + log.counts * self._residuals**2) * bessel[own]
         self._variances = sum_by(own, self._squares, n) / sizes
         # The next values are estimates too. Fixed draws of their errors give each score's variance.
         typical = self._squares.sum() / max(sizes[sizes > 1].sum(), 1)
         noise = np.sqrt((self._variances + typical / sizes) / sizes)[:, None]
-        normals = np.random.default_rng(0).standard_normal(
-            (n, _ERROR_DRAWS * bool(going_on.any()) or 1)
-        )
-        self._errors = solve(noise * normals)
+        draws = _ERROR_DRAWS if going_on.any() else 1
+        self._errors = solve(noise * np.random.default_rng(0).standard_normal((n, draws)))
 
     def departures(self, player: Player, groups: IntArray) -> Departures:
         """Compare each action with the others of its strata, by a score test.
@@ -111,10 +108,8 @@ class Payoffs:
         tests, owners = np.unique(groups[strata] * n_actions + actions, return_inverse=True)
         gather = sparse.csr_array((np.ones(len(keys)), (owners, np.arange(len(keys)))))
         by_cell = sparse.csr_array((log.counts, (cells, np.arange(len(own)))))
-        counts, squares = (
-            by_cell.sum(axis=1),
-            np.bincount(cells, self._squares + self._unseen(player)),
-        )
+        counts = by_cell.sum(axis=1)
+        squares = np.bincount(cells, self._squares + self._unseen(player))
         shares, variances = counts / sizes[strata], self._variances[strata]
         weights = gather @ (counts * (1 - shares))
         score = sign_of(player) * (gather @ (by_cell @ self._residuals))
@@ -127,49 +122,49 @@ class Payoffs:
         z = np.divide(score, error, out=np.zeros_like(score), where=error > 0)
         tested, (group, action) = weights >= FEWEST_ROWS / 4, np.divmod(tests, n_actions)
         choices = np.bincount(group, tested, n_groups)
-        # Of two actions, each one's comparison is the other's.
+        # With only two actions, both comparisons are the same test.
         choices[np.bincount(group, minlength=n_groups) == 2] = 1
         p, weights = 2 * ndtr(-np.abs(z)) * choices[group], weights.clip(1e-300)
         rows = sum_by(groups, sizes, n_groups)[group]
         found = Departures(group, action, action, rows, score / weights, error / weights, p)
-        return _plainest(found, tested)
+        return _clearest(found, tested)
 
     def _unseen(self, player: Player) -> FloatArray:
-        """Return the squares that each entry's rows might have had against replies never met."""
+        """Return the squared error that each entry could have against replies that it never met."""
         log, theirs = self._log, self._log.action_counts(other(player))
         shares = theirs[log.states, log.actions(other(player))] / theirs.sum(axis=1)[log.states]
         keys = log.states * max(log.shape[1:]) + log.actions(player)
         met = np.bincount(keys, shares * (np.diff(log.cells, prepend=-1) > 0))[keys]
-        return log.counts * (1 - met).clip(0) * self._surprises**2
+        return log.counts * (1 - met).clip(0) * self._reach**2
 
 
 def dependence(
     strata: IntArray, first: IntArray, second: IntArray, counts: FloatArray, groups: IntArray
 ) -> Departures:
-    """Find the pair of choices that occurs most in excess of what independence expects.
+    """Find in each group the pair of choices that most exceeds what independence predicts.
 
-    The effect is how much likelier `first` makes `second`. A count is a sum of independent coins,
-    whose tail is taken from the most skewed such sum with its variance: a shifted Poisson.
+    The effect is how much `first` raises the probability of `second`. A count is a sum of
+    independent Bernoulli variables. Its tail is taken from a shifted Poisson law, which is the most
+    skewed such sum with the same variance.
     """
     pairs, n_groups = Pairs(strata, first, second, counts).within(groups), int(groups.max()) + 1
     owners = groups[strata]
     kinds = [
-        np.bincount(np.unique(np.column_stack([owners, own]), axis=0)[:, 0], minlength=n_groups)
+        np.bincount(np.unique(own * np.int64(n_groups) + owners) % n_groups, minlength=n_groups)
         for own in (first, second)
     ]
     # In a table of two by two, the pairs on a diagonal are in excess together.
     choices = np.where((kinds[0] == 2) & (kinds[1] == 2), 2, kinds[0] * kinds[1])[pairs.groups]
     excess, variance = pairs.seen - pairs.mean, pairs.variance.clip(1e-12)
     p = np.where(excess > 1e-9, gammainc(variance + excess.clip(0), variance), 1.0) * choices
-    same_first = np.unique(
-        pairs.groups * (int(first.max()) + 1) + pairs.first, return_inverse=True
-    )[1]
+    keys = pairs.groups * (int(first.max()) + 1) + pairs.first
+    same_first = np.unique(keys, return_inverse=True)[1]
     given, rows = np.bincount(same_first, pairs.seen)[same_first], sum_by(owners, counts, n_groups)
     found = Departures(*pairs[:3], rows[pairs.groups], excess / given, variance**0.5 / given, p)
-    return _plainest(found, pairs.variance > 1e-9)
+    return _clearest(found, pairs.variance > 1e-9)
 
 
-def _plainest(found: Departures, tested: np.ndarray) -> Departures:
+def _clearest(found: Departures, tested: np.ndarray) -> Departures:
     own = np.flatnonzero(tested & (found.rows >= FEWEST_ROWS))
     z = np.divide(found.effect, found.error, out=np.zeros(len(tested)), where=found.error > 0)
     # Of two mirror images, name the one with the positive effect.

@@ -1,16 +1,23 @@
-"""Whether the players of a log are at an equilibrium already: the field's three tests."""
+"""Three tests of whether the players of a log are already at an equilibrium."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 
 import numpy as np
 
-from mg_agents.analysis.departures import FEWEST_ROWS, Departures, Payoffs, Strata, dependence
+from mg_agents.analysis.departures import (
+    FEWEST_ROWS,
+    Departures,
+    PayoffResiduals,
+    Strata,
+    dependence,
+)
 from mg_agents.analysis.findings import EquilibriumTest, Finding
 from mg_agents.analysis.findings import EquilibriumTests as EquilibriumTests
 from mg_envs._support.arrays import IntArray
 from mg_envs.data.counts import Counts, Data
 from mg_envs.data.dataset import Dataset
+from mg_envs.data.statistics import are_shards
 from mg_envs.data.transitions import Transitions
 from mg_envs.logs.pooling import refutation_of_pooling
 from mg_envs.spec.knowledge import Described, Knowledge
@@ -18,69 +25,68 @@ from mg_envs.spec.players import PLAYERS
 
 _THIN = f"It needs a state with {FEWEST_ROWS} rows in which the choices vary."
 _NO_ORDER = (
-    "It needs the rows in their true order, which this data does not give: each one's episode "
-    "(episode=) and its place in it (step=), in a dataset rather than in counts."
+    "It needs the order of the moves. Give a dataset or a log with episodes (episode=) and steps "
+    "(step=)."
 )
 
 
 def equilibrium_tests(
     env: Described, dataset: Data, level: float = 0.05, *, pool: bool | None = None
 ) -> EquilibriumTests:
-    """Test three things that hold wherever both players keep to one Markov equilibrium.
+    """Test three things that hold if both players follow one Markov equilibrium.
 
     The actions that a player takes in a state pay the same, counting what follows. A move does not
-    depend on the player's last one, nor on the other's move. Each test looks at the whole log, at
-    each state, and at each state and step, and its p-values are corrected for all of that.
+    depend on the player's last move. Nor does it depend on the opponent's present move. Each test
+    looks at the whole log, at each state, and at each state and step, and corrects its p-values for
+    all those comparisons. The result is an `EquilibriumTests`.
 
     Args:
         env: an environment, a game or its `Knowledge`, with finitely many states.
-        dataset: a `Dataset` or shards of one. Their `Counts` do not allow the serial test.
-        level: each test's chance of rejecting equilibrium play wrongly.
+        dataset: a `Dataset` or shards of one. With their `Counts`, the second test is left out.
+        level: each test's chance of rejecting true equilibrium play, at most 0.5.
         pool: whether play is taken to be the same at every step. By default it is in an open-ended
-            game, in a matrix game that is repeated, and where the data has no steps.
+            game, in a repeated matrix game, and in data without steps.
     """
-    if not 0 < level < 1:
-        raise ValueError(f"level is {level!r}, expected a chance between 0 and 1, such as 0.05.")
-    known, sequels = Knowledge.of(env), list[IntArray]()
+    if not 0 < level <= 0.5:
+        raise ValueError(f"level is {level!r}, expected a chance of a false alarm, such as 0.05.")
+    known, successive = Knowledge.of(env), list[IntArray]()
     if isinstance(dataset, Dataset):
-        sequels += _sequels(dataset)
-    elif isinstance(dataset, Iterable) and not (
-        isinstance(dataset, str) or hasattr(dataset, "columns")
-    ):
-        dataset = _noting(dataset, sequels)
+        successive += _successive_moves(dataset)
+    elif are_shards(dataset):
+        dataset = _noting(dataset, successive)
     counts = Counts.of(dataset)
     Counts.of(counts, known)  # This checks the data against the game.
     if counts.provenance.get("repeats"):
         raise ValueError("Some of the data is a copy of the rest. Leave out the copies.")
     log = counts.transitions
     if pool is False and not log.has_steps:
-        raise ValueError("pool is False, and the data has no steps to keep apart.")
+        raise ValueError("pool is False, but the data has no steps to keep apart.")
     strata = Strata(log, known.shape[0], _steady(known, log) if pool is None else pool)
     name = known.labels.action
     test = partial(_test, known, strata, level)
 
     cut = strata.pooled and log.steps.any() and "fingerprint" not in log.provenance
-    payoffs = Payoffs(known, log.without_the_clock(impute=False) if cut else log, strata)
+    payoffs = PayoffResiduals(known, log.without_the_clock(impute=False) if cut else log, strata)
     equal_payoffs = test(
         "equal payoffs",
         {player: partial(payoffs.departures, player) for player in PLAYERS},
-        lambda player, a, _: f"{player}'s {name(player, a)!r:.40} against its other actions",
+        lambda player, a, _: f"{player}'s {name(player, a)!r:.40}",
     )
     moves = strata.of(log.steps, log.states), log.max_actions, log.min_actions, log.counts
     independent_moves = test(
         "independent moves",
         {"both": partial(dependence, *moves)},
-        lambda _, a, b: f"min's {name('min', b)!r:.40} with max's {name('max', a)!r:.40}",
+        lambda _, a, b: f"min's {name('min', b)!r:.40} when max plays {name('max', a)!r:.40}",
     )
     serial = EquilibriumTest("serial independence", level, (), _NO_ORDER)
-    if sequels:
-        steps, states, *actions = np.hstack(sequels)
+    if successive:
+        steps, states, *actions = np.hstack(successive)
         own = strata.of(steps, states)
         serial = test(
             serial.name,
             {p: _tallied(own, *actions[2 * i : 2 * i + 2]) for i, p in enumerate(PLAYERS)},
             lambda p, a, b: f"{p}'s {name(p, b)!r:.40} after its {name(p, a)!r:.40}",
-            "It takes the table's order for the order of play."
+            "It assumes that the table lists the moves in order of play."
             * ("step" not in log.provenance.get("columns", ["step"])),
         )
     return EquilibriumTests(equal_payoffs, serial, independent_moves)
@@ -122,9 +128,8 @@ def _test(
             )
     findings.sort(key=lambda each: (each.p_value, -abs(each.effect) / (each.error or np.inf)))
     if not findings:
-        note = _THIN + " If play is the same at every step, pass pool=True." * bool(
-            strata.steps.any()
-        )
+        hint = " If play is the same at every step, pass pool=True."
+        note = _THIN + hint * bool(strata.steps.any())
     return EquilibriumTest(name, level, tuple(findings), note)
 
 
@@ -137,8 +142,8 @@ def _steady(known: Knowledge, log: Transitions) -> bool:
     return bool(repeated and alike)
 
 
-def _sequels(rows: Dataset) -> list[IntArray]:
-    """Return the step, the state, and each player's last and present move, [6, n], if any."""
+def _successive_moves(rows: Dataset) -> list[IntArray]:
+    """Return the step, the state, and each player's last and present move, [6, n], if known."""
     if rows.episodes is None or rows.steps is None or rows.continuous:
         return []
     order = np.lexsort((rows.steps, rows.episodes))
@@ -148,10 +153,10 @@ def _sequels(rows: Dataset) -> list[IntArray]:
     return [np.stack([rows.steps[now], rows.states[now], *moves])] * bool(len(now))
 
 
-def _noting(shards: Iterable[Dataset], sequels: list[IntArray]) -> Iterator[Dataset]:
+def _noting(shards: Iterable[Dataset], successive: list[IntArray]) -> Iterator[Dataset]:
     for shard in shards:
         yield shard  # It is checked before it is read here.
-        sequels += _sequels(shard)
+        successive += _successive_moves(shard)
 
 
 def _tallied(strata: IntArray, last: IntArray, now: IntArray) -> Callable[[IntArray], Departures]:

@@ -1,4 +1,4 @@
-"""How sure are we? Estimated intervals for a game's value and for what a strategy secures."""
+"""Estimated intervals for a game's value, and for what a pair of policies secures and concedes."""
 
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
@@ -12,8 +12,7 @@ from mg_agents.analysis.interval import Interval, bias, interval_frame, shift
 from mg_agents.analysis.reweighted import Reweighted
 from mg_envs._support.arrays import FloatArray, Seed
 from mg_envs.data.counts import Data
-from mg_envs.logs.standings import steps_of
-from mg_envs.logs.survey import played
+from mg_envs.logs.standings import with_actions_of, with_steps_of
 from mg_envs.policies import Policies, PolicyPair
 from mg_envs.spec.knowledge import Described, Knowledge
 from mg_envs.spec.players import PLAYERS
@@ -30,7 +29,7 @@ class Estimate:
         value: the game's value.
         secures: what the max policy earns against its best reply.
         concedes: what the min policy gives up to its best reply.
-        gap: `concedes` less `secures`.
+        gap: `concedes` minus `secures`.
         advice: the policies' probabilities, each beside an interval for the equilibrium's.
         method: the level and what was resampled, in words.
     """
@@ -71,20 +70,29 @@ def estimate(
 ) -> Estimate:
     """Estimate the game's value, and what `policies` secure and concede against best replies.
 
-    The intervals hold whether or not the policies were fitted on `dataset`. They come from a
-    Bayesian bootstrap, widened by the bias that a choice among noisy payoffs can have.
+    The intervals are valid whether or not the policies were fitted on `dataset`. They come from a
+    Bayesian bootstrap, and are widened for the bias of choosing the best among noisy payoffs.
 
     Args:
-        env: an environment, a game or `Knowledge`, with finitely many states.
-        level: the share of datasets in which each interval should hold the truth.
-        groups: a key for each row, such as its match. Rows with one key are resampled together.
-            By default episodes are, or single rows if the data has few episodes or none.
-        pool: whether to estimate all steps together, as for the offline learners.
-        fitted: whether the policies were fitted on these rows. The data flatters them if so, and
-            wrongs them if not. If you say which, the points are corrected for that.
+        env: an environment, a game or a `Knowledge`, with finitely many states.
+        dataset: a `Dataset`, shards of one, or their `Counts`.
+        policies: the pair to judge.
+        level: the share of datasets in which each interval should contain the truth.
+        seed: seeds the resampling.
+        groups: a key for each row, such as its match. Rows with one key are resampled together. By
+            default whole episodes are resampled, or single rows if there are few episodes.
+        pool: whether to estimate all steps together, as the offline learners can.
+        fitted: whether the policies were fitted on these rows. The data overrates them if they
+            were, and underrates them if not. If you say which, the point estimates are corrected.
+
+    Raises:
+        ValueError: if the data allows no estimate, as when it is empty or holds copies of its rows.
     """
     pair = PolicyPair.of(policies)
-    bootstrap = Bootstrap(_allowing(Knowledge.of(env), pair), dataset, level, seed, groups, pool)
+    known = with_steps_of(Knowledge.of(env), pair)
+    if not known.masks_known and known.n_states is not None:
+        known = with_actions_of(known, pair)
+    bootstrap = Bootstrap(known, dataset, level, seed, groups, pool)
     tables = [bootstrap.table(pair[player], player) for player in PLAYERS]
 
     def replies(games: Reweighted) -> list[FloatArray]:
@@ -93,18 +101,20 @@ def estimate(
     drawn = bootstrap.figures(lambda games: [*replies(games), *bootstrap.equilibria(games)])
     (secured, conceded, values, *equilibria), plain = drawn, drawn
     if bootstrap.is_thin:
-        plain = bootstrap.figures(lambda games: [*replies(games), games.values()], doubting=False)
+        plain = bootstrap.figures(
+            lambda games: [*replies(games), games.values()], cell_errors=False
+        )
     interval, bounds = bootstrap.calibration.interval, bootstrap.sample.known.value_range()
     value = interval(values, values[0] - bias(plain[2])).within(*bounds)
 
     def standing(side: int, sign: int) -> Interval:
         """Return what a policy secures in its own player's rewards, at most the game's value."""
         found, most = interval(sign * drawn[side]), value if sign > 0 else -value
-        # A fitted policy picks the actions that were lucky, as the plug-in equilibrium does.
-        luck, plain_luck = max(sign * shift(values), 0.0), max(sign * bias(plain[2]), 0.0)
-        low = min(found.low - tuning.TIE_BIAS * luck * (fitted is not False), most.low)
+        # A fitted policy favours actions that were lucky in the data, as its equilibrium does.
+        selection, plain_bias = max(sign * shift(values), 0.0), max(sign * bias(plain[2]), 0.0)
+        low = min(found.low - tuning.TIE_BIAS * selection * (fitted is not False), most.low)
         high, drift = min(found.high, most.high), sign * bias(plain[side])
-        correction = 0.0 if fitted is None else drift - plain_luck if fitted else -2 * drift
+        correction = 0.0 if fitted is None else drift - plain_bias if fitted else -2 * drift
         return Interval(low, min(found.point + correction, most.point), high).within(low, high)
 
     secures, concedes = standing(0, 1).within(*bounds), (-standing(1, -1)).within(*bounds)
@@ -112,14 +122,3 @@ def estimate(
     gap = replace(gap, point=concedes.point - secures.point).within(gap.low, gap.high)
     advice = Advice.of(bootstrap, tables, equilibria)
     return Estimate(value, secures, concedes, gap, bootstrap.level, bootstrap.describe(), advice)
-
-
-def _allowing(known: Knowledge, policies: PolicyPair) -> Knowledge:
-    """Let a guessed horizon, and the actions that a log happens to show, give way to a policy's."""
-    if "horizon" in known.guesses and (steps := steps_of(policies)):
-        known = known.guessing(horizon=steps)
-    if known.masks_known or known.n_states is None:
-        return known
-    max_mask, min_mask = (known.mask(p) | played(known, policies, p) for p in PLAYERS)
-    wider = replace(known, max_mask=max_mask, min_mask=min_mask)
-    return wider.guessing(**{name: getattr(wider, name) for name in known.guesses})

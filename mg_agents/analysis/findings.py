@@ -14,11 +14,12 @@ _MOST_PLOTTED = 8
 
 
 class Finding(NamedTuple):
-    """The plainest departure in one place, under the user's labels.
+    """The clearest departure from equilibrium play in one place, under the user's labels.
 
     Attributes:
         player: "max", "min" or "both".
-        state, step: None where all are taken together.
+        state, step: where it was found. Each is None if all were taken together.
+        what: the action or the pair of actions, in words.
         effect, error: its size and standard error. For payoffs it is what the action earns its
             player beyond the other actions. Otherwise it is a rise in probability.
         p_value: corrected for every action, state, step and player that the test looked at.
@@ -42,11 +43,11 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class EquilibriumTest:
-    """One prediction of equilibrium play, held against a log.
+    """One prediction of equilibrium play, tested on a log.
 
     Attributes:
-        findings: one for each place that has enough rows, the plainest first.
-        note: why there are none, or what they take for granted.
+        findings: the clearest departure in each place that has enough rows, the clearest first.
+        note: why there are no findings, or what they assume.
     """
 
     name: str
@@ -61,7 +62,7 @@ class EquilibriumTest:
 
     @property
     def effect(self) -> float | None:
-        """The size of the plainest departure. Being picked from many, it errs on the large side."""
+        """The size of the clearest departure. Chosen from many, it tends to be too large."""
         return self.findings[0].effect if self.findings else None
 
     @property
@@ -75,10 +76,14 @@ class EquilibriumTest:
         found = self.findings[0]
         p = "p < 0.0001" if found.p_value < 1e-4 else f"p = {found.p_value:.2g}"
         verdict = "rejected" if self.rejected else "not rejected"
+        way = "more" if found.effect > 0 else "less"
+        change = f"is {way} likely by {abs(found.effect):.3g}"
+        if self.name == "equal payoffs":
+            change = f"pays {abs(found.effect):.3g} {way} than its other actions"
         return printable(
-            f"{self.name.capitalize()}: {verdict} ({p}). The plainest departure is {found.place}: "
-            f"{found.what}, {found.effect:+.3g} (standard error {found.error:.2g}, "
-            f"{found.rows:,} rows). {self.note}".rstrip()
+            f"{self.name.capitalize()}: {verdict} ({p}). The clearest departure is {found.place}: "
+            f"{found.what} {change} (standard error {found.error:.2g}, {found.rows:,} rows). "
+            f"{self.note}".rstrip()
         )
 
 
@@ -107,7 +112,7 @@ class EquilibriumTests:
         return pd.DataFrame(rows, columns=["test", *Finding._fields]).astype({"step": "Int64"})
 
     def plot(self) -> "Figure":
-        """Return each test's plainest departures, with two standard errors either way."""
+        """Return each test's clearest departures, with two standard errors either way."""
         from matplotlib.figure import Figure
 
         heights = [min(len(test.findings), _MOST_PLOTTED) + 1 for test in self]
@@ -131,7 +136,7 @@ class EquilibriumTests:
         return figure
 
     def __str__(self) -> str:
-        verdict = "The log shows no clear departure from equilibrium play, which is no proof of it."
+        verdict = "The log shows no clear departure from equilibrium play. That is not a proof."
         if self.rejected:
             verdict = "The log departs from equilibrium play."
         elif not any(test.findings for test in self):

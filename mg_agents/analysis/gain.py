@@ -1,4 +1,4 @@
-"""What do we gain? A learner's strategy against current play, scored on rows it has not seen."""
+"""What a learner's strategy would gain over current play, scored on held-out rows."""
 
 import copy
 import math
@@ -30,23 +30,23 @@ if TYPE_CHECKING:
 
 _DRAWS_A_SPLIT = 50
 _FIGURES = ("earns_now", "secures_now", "against_current", "against_best_reply")
-_NOT_BLIND = (
-    "The data shows no gain over current play, since its moves depend on each other: "
-    "the gains measured are only over today's frequencies drawn blind."
+_NOT_SIMULTANEOUS = (
+    "The data shows no gain over current play, because one side seems to react to the other's "
+    "move. The estimated gains are only over players who use today's mix of moves without reacting."
 )
 
 
 @dataclass(frozen=True)
 class SideGain:
-    """One player's figures, in its own rewards: for min, those of the data with their sign turned.
+    """One player's figures, in its own rewards. For min, those are the data's rewards negated.
 
     Attributes:
         earns_now: its mean return as both play now.
         secures_now: what its current play would earn against a best reply.
         against_current: what the strategy adds if the opponents go on as they play now.
         against_best_reply: what the strategy adds to `secures_now`.
-        simultaneous: false if the log's two moves plainly depend on each other. Nobody then plays
-            the game that was measured, so the intervals of both gains are stretched to hold 0.
+        simultaneous: false if the log's two moves clearly depend on each other. The gains may
+            then not apply to real play, so both their intervals are widened to include 0.
     """
 
     player: Player
@@ -65,7 +65,7 @@ class SideGain:
     def verdict(self) -> str:
         """The finding, in plain sentences."""
         if not self.simultaneous:
-            return _NOT_BLIND
+            return _NOT_SIMULTANEOUS
         gains = {
             "today's opponents": self.against_current,
             "a best reply": self.against_best_reply,
@@ -86,11 +86,11 @@ class SideGain:
 
 @dataclass(frozen=True, eq=False)
 class Gain:
-    """What each side would gain by switching alone. These are estimates, not guarantees.
+    """What each side would gain if it alone switched. These are estimates, not guarantees.
 
     Attributes:
         max, min: each player's figures. `gain["max"]` works too.
-        policies, advice: the strategy learned from all the rows, and its table.
+        policies, advice: the strategy that was learned from all the rows, and its table.
         method: the level and what was resampled, in words.
     """
 
@@ -114,7 +114,7 @@ class Gain:
         """The finding for both players, in plain sentences."""
         sides = self.max, self.min
         if not self.max.simultaneous:
-            return _NOT_BLIND
+            return _NOT_SIMULTANEOUS
         if all(0 in side.against_current and 0 in side.against_best_reply for side in sides):
             return "The data shows no gain over current play, for either side."
         return f"{self.max.verdict} {self.min.verdict}"
@@ -148,15 +148,15 @@ def gain(
 ) -> Gain:
     """Estimate what each side earns now, and what a learner's strategy would add to that.
 
-    The data is halved at random, and a strategy learned from each half is scored on the other. The
-    mean score is the point. An interval spans it and the strategy's score on all the rows, since
-    the first comes from half the data and the second is flattered by it.
+    The data is split in half at random, and a strategy that is learned from each half is scored on
+    the other. The mean of those scores is the point estimate, which errs low because each strategy
+    saw half the data. The interval also covers the score of the strategy that is learned from all
+    the rows, which errs high. See `estimate` for the other arguments and the errors.
 
     Args:
-        learner: an offline learner, of which copies are fitted. By default `PosteriorMinimax`.
-        splits: how many times the data is halved: by default 8, and down to 3 in large games.
-
-    See `estimate` for the other arguments.
+        learner: an offline learner, of which copies are fitted. It is `PosteriorMinimax` by
+            default.
+        splits: how many times the data is split. The default is 8, or as few as 3 in a large game.
     """
     known = Knowledge.of(env)
     splits = None if splits is None else whole_number("splits", splits, least=2)
@@ -166,9 +166,7 @@ def gain(
     pool = getattr(learner, "pool", None) if pool is None else pool
     bootstrap = Bootstrap(known, dataset, level, seed, groups, pool)
     if bootstrap.sample.groups < 2:
-        raise ValueError(
-            "The data has one row, and a gain must be scored on rows that are held out."
-        )
+        raise ValueError("The data has only one row, so none can be held out to score a gain.")
     whole = bootstrap.sample.rows if isinstance(dataset, Dataset) else bootstrap.sample.counts
     policies = copy.copy(learner).fit(whole).policies
     tables = [bootstrap.table(policies[player], player) for player in PLAYERS]
@@ -182,21 +180,20 @@ def gain(
     now, scores, *equilibria = bootstrap.figures(measure)
     plain = scores[:, :, 1]
     if bootstrap.is_thin:
-        (plain,) = bootstrap.figures(lambda games: [_secured(games, shared)], doubting=False)
-    held_out = _cross_fitted(
-        bootstrap, learner, splits or max(bootstrap.draws // _DRAWS_A_SPLIT, 3)
-    )
+        (plain,) = bootstrap.figures(lambda games: [_secured(games, shared)], cell_errors=False)
+    splits = splits or max(bootstrap.draws // _DRAWS_A_SPLIT, 3)
+    held_out = _cross_fitted(bootstrap, learner, splits)
     max_side, min_side = (
         _side(bootstrap, player, now, scores[:, side], plain[:, side], held_out[:, side])
         for side, player in enumerate(PLAYERS)
     )
     if reacts(bootstrap.sample.counts.transitions):
-        max_side, min_side = _unclaimed(max_side), _unclaimed(min_side)
+        max_side, min_side = _including_zero(max_side), _including_zero(min_side)
     advice = Advice.of(bootstrap, tables, equilibria)
     return Gain(max_side, min_side, bootstrap.level, bootstrap.describe(), policies, advice)
 
 
-def _unclaimed(side: SideGain) -> SideGain:
+def _including_zero(side: SideGain) -> SideGain:
     current, best_reply = (
         Interval(min(found.low, 0.0), found.point, max(found.high, 0.0))
         for found in (side.against_current, side.against_best_reply)
@@ -254,10 +251,10 @@ def _side(
     plain: FloatArray,
     held_out: FloatArray,
 ) -> SideGain:
-    """Combine one player's `_scores`, with and without doubts, and its `_cross_fitted` gains."""
+    """Combine one player's scores, with and without cell errors, and its held-out gains."""
     calibration, sign = bootstrap.calibration, sign_of(player)
     least, most = sorted(sign * bound for bound in bootstrap.sample.known.value_range())
-    # Noise lowers any score against a best reply. It is no gain if it lowers current play's more.
+    # Noise lowers every score against a best reply. Lowering current play's more is not a gain.
     current_drift, advised_drift = map(bias, plain.T)
     unearned = 0.0, tuning.TIE_BIAS * max(advised_drift - current_drift, 0.0)
     gains = [
@@ -277,7 +274,7 @@ def _added(calibration: Calibration, scores: FloatArray, by_split: FloatArray) -
     current, advised = scores.T
     point, chance = by_split.mean(), by_split.std(ddof=1) / math.sqrt(len(by_split))
     margin = math.hypot(max(calibration.margins(advised - current)), calibration.errors * chance)
-    margin += 1e-6 * abs(current[0])  # Where nothing differs, rounding must not pass for a gain.
+    margin += 1e-6 * abs(current[0])  # Rounding error must not count as a gain.
     expected, (least, most) = advised[0] + shift(advised), centres(current)
     ends = point, advised[0] - current[0], expected - most, expected - least
     return Interval(*map(float, (min(ends) - margin, point, max(ends) + margin)))

@@ -1,4 +1,4 @@
-"""How a player of a log is expected to go on playing."""
+"""An estimate of the strategy that a player of a log has been following."""
 
 from itertools import product
 
@@ -20,8 +20,8 @@ def habits(
 ) -> tuple[FloatArray, FloatArray]:
     """Return the posterior mean of a player's strategy [H, S, actions], and each state's rows [S].
 
-    A best reply to raw frequencies would count their noise as gain. So they are shrunk, towards
-    `equilibrium` or towards the same state's other steps, as far as makes the log most likely.
+    A best reply to raw frequencies would count their noise as gain. So they are shrunk towards
+    `equilibrium`, or towards the state's other steps, by the amount that makes the log likeliest.
     """
     stages, n_states, n_actions = shape = equilibrium.shape
     own = log.steps < stages if stages > 1 else slice(None)

@@ -3,11 +3,11 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from mg_agents.analysis.grids import AS_TEXT, Grid, clipped, draw_grids
+from mg_agents.analysis.panels import AS_TEXT, Panel, clipped, draw_panels
 from mg_envs._support.arrays import FloatArray, IntArray
 from mg_envs.spec.labels import Labels
 
-_MOST_GRIDS = 6
+_MOST_PANELS = 6
 _LEGEND = "Numbers are rows of data. Blank cells do not widen the gap."
 
 
@@ -19,16 +19,16 @@ def heat_map(
     gap: float,
     most: tuple[int, int],
 ) -> Figure:
-    """Draw the `most` states by pairs of actions, coloured by widening, with the visits in.
+    """Draw the worst states against the worst pairs of actions, coloured by their widening.
 
-    A few states are each drawn as their matrix instead.
+    `most` limits the numbers of states and pairs. A few states are each drawn as a matrix instead.
     """
     n_states, shape = len(np.unique(cells[0])), _shape(cells, labels)
     fits = max(shape) <= most[1] if n_states == 1 else shape[0] * shape[1] <= most[1]
-    if fits and 0 < n_states <= min(most[0], _MOST_GRIDS):
-        grids = [_grid(s, cells, widths, counts, labels) for s in np.unique(cells[0]).tolist()]
+    if fits and 0 < n_states <= min(most[0], _MOST_PANELS):
+        panels = [_panel(s, cells, widths, counts, labels) for s in np.unique(cells[0]).tolist()]
         title = f"{_title(widths.sum(), gap)}\n{_LEGEND}"
-        return draw_grids(grids, title, "widening of the gap", "YlOrRd", least=0.0)
+        return draw_panels(panels, title, "widening of the gap", "YlOrRd", least=0.0)
     n_min = cells[2].max(initial=0) + 1
     states, rows = _worst(cells[0], widths, most[0])
     pairs, columns = _worst(cells[1] * n_min + cells[2], widths * (rows >= 0), most[1])
@@ -77,18 +77,18 @@ def _shape(cells: tuple[IntArray, IntArray, IntArray], labels: Labels) -> tuple[
     )
 
 
-def _grid(
+def _panel(
     state: int,
     cells: tuple[IntArray, IntArray, IntArray],
     widths: FloatArray,
     counts: IntArray,
     labels: Labels,
-) -> Grid:
+) -> Panel:
     own, (n_max, n_min) = cells[0] == state, _shape(cells, labels)
     widening, visits = np.zeros((2, n_max, n_min))
     np.add.at(widening, (cells[1][own], cells[2][own]), widths[own])
     np.add.at(visits, (cells[1][own], cells[2][own]), counts[own])
-    return Grid(
+    return Panel(
         labels.state(state),
         [labels.action("max", a) for a in range(n_max)],
         [labels.action("min", b) for b in range(n_min)],

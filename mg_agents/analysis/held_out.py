@@ -1,7 +1,8 @@
-"""One bet on held-out rows bounds the best reply to a policy that was fitted without them.
+"""A bound on the best reply to a policy, from one betting martingale on held-out rows.
 
-The steps are numbered as in the proof in docs/theory/held-out-certificate.md. Everything is in the
-responder's own terms. Only `bound` may look at the held-out rows or at the sets of all the data.
+The steps are numbered as in the proof in docs/theory/held-out-certificate.md. All values are in the
+replying player's own rewards. Only `bound` may use the held-out rows, or the confidence sets that
+are built from all the data.
 """
 
 from typing import NamedTuple
@@ -21,7 +22,7 @@ from mg_envs.planning.stage import QFunction, Stage
 _SCALES = np.geomspace(0.3, 300, 13)
 # The most of its wealth that a bet can lose on one row.
 _MOST_AT_STAKE = 0.8
-# The chance of reaching a state is bounded over so many steps, unless that takes more work than so.
+# The chance of reaching a state is bounded by looking back this many steps, within a work limit.
 _LOOKBACK, _MOST_WORK, _WORK_PER_CALL = 3, 3e7, 3_000
 
 
@@ -31,14 +32,14 @@ class _Bets(NamedTuple):
     centres: FloatArray
     stakes: FloatArray
     weights: FloatArray
-    forecast: FloatArray  # what the bound on the cell is expected to come to
+    forecast: FloatArray  # The expected value of the bound on the cell.
 
 
 class HeldOutResponse:
-    """Bounds what `response` does, by the first half's guess at it and the second half's test.
+    """Bounds the value of `response` by guessing it from one half and testing on the other.
 
     Attributes:
-        guess: the values f, [H + 1, S].
+        guess: the values f that the first half suggests, [H + 1, S].
     """
 
     def __init__(self, response: Response, halves: Halves, budget: Budget) -> None:

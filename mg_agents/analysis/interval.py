@@ -1,4 +1,4 @@
-"""An estimate with its error bars, and how resamples become one."""
+"""An estimate with its interval, and how resampled figures are turned into one."""
 
 import math
 from dataclasses import dataclass
@@ -16,12 +16,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _TAIL = 0.05
-"""Spreads are read off this quantile. A few hundred draws pin it down, and wild ones do not."""
+"""The spread is measured at this quantile, which a few hundred draws estimate well."""
 
 
 @dataclass(frozen=True)
 class Interval:
-    """An estimate `point`, with the interval from `low` to `high`. It is no guarantee."""
+    """An estimate `point` and its interval, from `low` to `high`. It is not a guarantee."""
 
     low: float
     point: float
@@ -38,7 +38,7 @@ class Interval:
         return type(self)(*(float(min(max(x, low), high)) for x in vars(self).values()))
 
     def __str__(self) -> str:
-        """Show as many digits as the interval's width can bear."""
+        """Show about two significant digits of the interval's width."""
         size = max(abs(self.low), abs(self.high))
         width = max(self.high - self.low, 1e-5 * size) or 1.0
         digits = max(1 - math.floor(math.log10(width)), 0)
@@ -47,7 +47,7 @@ class Interval:
 
 
 class Calibration:
-    """Turns a figure's resamples into an interval at `level`, given so many independent `units`.
+    """Turns resampled figures into an interval at `level`, for so many independent `units`.
 
     An array of `figures` holds the figure in the data itself, and then in each resample.
     """
@@ -66,7 +66,7 @@ class Calibration:
     def interval(self, figures: FloatArray, point: float | None = None) -> Interval:
         """Return the interval that spans the `centres`, with its margins on each side."""
         (least, most), (below, above) = centres(figures), self.margins(figures)
-        # Where the resamples lean one way the data's own error leans the other.
+        # If the resamples are skewed one way, the data's own error is skewed the other way.
         wider, drift = max(below, above), shift(figures)
         below, above = (wider, above) if drift > 0 else (below, wider)
         point = figures[0] if point is None else point
@@ -80,22 +80,22 @@ class Calibration:
 
 
 def shift(figures: FloatArray) -> float:
-    """Return how far resampling moves a figure on average. A choice of the best causes that."""
+    """Return how far resampling moves a figure on average, as it does a maximum or minimum."""
     return float(figures[1:].clip(*np.quantile(figures[1:], [0.01, 0.99])).mean() - figures[0])
 
 
 def bias(figures: FloatArray) -> float:
-    """Return the `shift`, or 0 if the luck of the draws explains it. A point then has no jitter."""
+    """Return the `shift`, or 0 if it is within sampling error, so that the seed moves no point."""
     drift, (low, high) = shift(figures), np.quantile(figures[1:], ndtr([-1, 1]))
     return drift if abs(drift) > 3 * (high - low) / 2 / math.sqrt(len(figures)) else 0.0
 
 
 def centres(figures: FloatArray) -> Range:
-    """Return the least and the most that the true figure could be expected to be.
+    """Return the range of plausible centres for the true figure, allowing for selection bias.
 
-    One end lies a little past the resamples' mean, and is right if a strategy was fitted to these
-    rows. The other is right if the choices truly tie: the data's noise then moves the best of them
-    by some b, and resampling, which doubles the variance, by a further (√2 - 1) b.
+    One end lies a little past the resamples' mean. It is right if a strategy was fitted to these
+    rows. The other end is right if the best choices truly tie. The data's noise then moves the best
+    of them by some b, and resampling, which doubles the variance, moves it by a further (√2 - 1) b.
     """
     drift = shift(figures)
     ends = [float(figures[0] + times * drift) for times in (tuning.FIT_BIAS, -tuning.TIE_BIAS)]

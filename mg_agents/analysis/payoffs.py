@@ -38,7 +38,7 @@ class Matrix(NamedTuple):
     rows: IntArray
 
     def commonest(self) -> "Matrix":
-        """Return it with no more actions than a table can show."""
+        """Return the matrix with only its commonest actions, so that it fits in a table."""
         a, b = (
             np.sort(np.argsort(-self.rows.sum(axis=axis), kind="stable")[:_MOST_ACTIONS])
             for axis in (1, 0)
@@ -85,44 +85,40 @@ class Payoffs:
 
         columns = ["step", "state", "max_action", "min_action", "payoff", "reward", "rows"]
         rows = [
-            (
-                m.place.step,
-                m.place.label,
-                m.max_actions[a],
-                m.min_actions[b],
-                *(x[a, b] for x in m[3:]),
-            )
-            for m in self.matrices
-            for a, b in np.ndindex(m.rows.shape)
+            (place.step, place.label, max_actions[a], min_actions[b], *(x[a, b] for x in arrays))
+            for place, max_actions, min_actions, *arrays in self.matrices
+            for a, b in np.ndindex(arrays[0].shape)
         ]
         return pd.DataFrame(rows, columns=columns)
 
     def plot(self, states: int = _MOST_STATES) -> "Figure":
-        """Return a grid for each of the main states."""
-        from mg_agents.analysis.grids import Grid, draw_grids
+        """Return a panel for each of the main states."""
+        from mg_agents.analysis.panels import Panel, draw_panels
 
         largest = max(matrix.rows.size for matrix in self.main(states))
         states = min(states, max(_MOST_DRAWN // largest, 1))
-        grids = [
-            Grid(m.place.name, m.max_actions, m.min_actions, m.payoffs, m.cells("{}\n{}"))
+        panels = [
+            Panel(m.place.name, m.max_actions, m.min_actions, m.payoffs, m.cells("{}\n{}"))
             for m in self.main(states)
         ]
         title = "Estimated payoffs to max, and their numbers of rows"
-        title += f" ({len(grids)} of {len(self.matrices):,} states)" * (states < len(self.matrices))
-        return draw_grids(grids, title, "payoff", "Blues", self.players)
+        title += f" ({len(panels)} of {len(self.matrices):,} states)" * (
+            states < len(self.matrices)
+        )
+        return draw_panels(panels, title, "payoff", "Blues", self.players)
 
     def __str__(self) -> str:
-        parts = [f"{self.meaning}\nmax's actions go down, and min's across."]
+        parts = [f"{self.meaning}\nThe rows are max's actions, and the columns are min's."]
         parts += [format_table(head, rows) for head, *rows in map(Matrix.table, self.main())]
         more = len(self.matrices) - _MOST_STATES
         return "\n\n".join(parts + [f"… and {more:,} more states with fewer rows."] * (more > 0))
 
 
 def payoffs(env: Described, dataset: Data) -> Payoffs:
-    """Return the payoff matrix of each state that has rows, at the first step that shows it.
+    """Return the `Payoffs` of each state that has rows, at the first step that the data shows it.
 
-    An entry is the mean of reward + discount · V(next state) over its rows, where V is the value in
-    the data's `empirical_game`. Where the steps are pooled, the rows of all steps count.
+    An entry is the mean of reward + discount · V(next state) over a cell's rows, where V is the
+    value in the data's `empirical_game`. If the steps are pooled, the rows of all steps count.
     """
     known = Knowledge.of(env)
     counts, lasts = Counts.of(dataset, known, imputes=True), known.horizon != 1

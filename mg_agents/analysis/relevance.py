@@ -1,4 +1,4 @@
-"""Does a column matter? It does if it helps to predict rows that were held out."""
+"""Testing whether a column matters, by whether it helps to predict held-out rows."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _FOLDS, _FEWEST_UNITS, _MOST_ACTIONS = 5, 10, 8
 _LOOK_AHEAD = 0.9
-"""Later rewards count at this discount, which keeps a long match's total from drowning a move's."""
+"""Later rewards get this discount, so that a long match's total does not swamp a move's effect."""
 
 
 class Relevance(NamedTuple):
@@ -43,7 +43,7 @@ class Relevance(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """The findings for some columns. A column's three intervals hold together, at `level`."""
+    """The result of `compare_columns`. A column's three intervals hold jointly at `level`."""
 
     findings: tuple[Relevance, ...]
     level: float
@@ -90,14 +90,15 @@ class Comparison:
 def compare_columns(
     path: Any, columns: str | Sequence[str], level: float = 0.95, seed: Seed = None, **options: Any
 ) -> Comparison:
-    """Say whether each of a log's `columns` tells anything that the state does not.
+    """Return a `Comparison` that says whether each of `columns` adds anything to the state.
 
-    Payoffs and choices are predicted with and without the column, from shrunken means, and scored
-    by five-fold cross-validation. A payoff is the reward plus the worth of the next state in the
-    log's own play. Groups, or else episodes, are held out whole. Numbers are taken in ranges.
+    The payoff and each player's choice are predicted with and without the column, and scored by
+    five-fold cross-validation. A payoff is the reward plus the value of the next state under the
+    log's own play. Groups, or else episodes, are held out whole. Numbers are cut into ranges.
 
     Args:
-        path, options: as for `read_log`. Leave the columns to be compared out of the state.
+        path, options: as for `read_log`. Leave `columns` out of the state.
+        level, seed: the confidence of the intervals, and the seed of the folds.
     """
     level, names = checked_level(level), [columns] if isinstance(columns, str) else list(columns)
     log, extras = read_with_columns(path, names, **options)
@@ -126,7 +127,7 @@ def _units(log: Dataset) -> tuple[str, IntArray]:
         if keys is not None and len(found := np.unique(keys)) >= _FEWEST_UNITS:
             return unit, found.searchsorted(keys)
     if log.groups is not None or len(log) < _FEWEST_UNITS:
-        raise ValueError(f"A comparison needs {_FEWEST_UNITS} rows, or as many groups if named.")
+        raise ValueError(f"A comparison needs at least {_FEWEST_UNITS} rows, or groups if any.")
     return "rows", np.arange(len(log))
 
 
@@ -147,7 +148,7 @@ def _questions(log: Dataset) -> Iterator[tuple[str, FloatArray, list[IntArray]]]
 
 
 def _levels(extra: Extra) -> list[IntArray]:
-    """Return a column's labels, or its numbers in coarse and in fine ranges. A gap is one more."""
+    """Return a column's labels, or its numbers in coarse and fine ranges. Blanks get their own."""
     if extra.numbers is None or len(np.unique(extra.codes)) <= 4:
         return [extra.codes]
     numbers = extra.numbers[extra.codes]

@@ -1,4 +1,4 @@
-"""Everything that a log says about its game, as one page for a meeting."""
+"""The HTML report, which puts the whole analysis of a log on one page."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -36,13 +36,13 @@ _MOST_LINES = 400
 
 
 @dataclass(frozen=True, eq=False)
-class Report:
-    """A briefing for one player. `write_report` describes the fields.
+class LogReport:
+    """The report for one player. `write_report` describes most of the fields.
 
     Attributes:
-        certificate: the policies' own, if they came with one. Otherwise one is sought.
+        certificate: the certificate that came with the policies. Without one, `coverage` is called.
         certifying: the options of `certify`.
-        rephrase: applied to the library's sentences, which name Python arguments.
+        rephrase: applied to messages that name Python arguments, to turn those into flags.
     """
 
     briefing: Briefing
@@ -116,13 +116,16 @@ class Report:
             where = f"In state “{table['state'].iloc[0]}”, " if len(own.places) > 1 else ""
             yield _recommendation(table[table["player"] == self.player], where, name)
             secures = own.estimate.secures if self.player == "max" else -own.estimate.concedes
-            yield f"Even against a best reply, the strategy earns {name} about {secures} {units}."
+            yield (
+                f"Against an opponent who knows this strategy and plays as well as possible, "
+                f"{name} can expect {secures} {units}."
+            )
         if (certificate := self.certificate or certified) is not None:
             bound = certificate.lower if self.player == "max" else -certificate.upper
             floor = Context(3, ROUND_FLOOR).create_decimal(bound + 0.0)
             yield (
                 f"With {100 * (1 - certificate.delta):.10g}% confidence, and under the conditions "
-                f"below, it is guaranteed at least {floor:f} {units}."
+                f"below, {name} is guaranteed at least {floor:f} {units} on average."
             )
         if not isinstance(own.gain, str):
             side = own.gain[self.player]
@@ -138,7 +141,7 @@ class Report:
         own, risk = self.briefing, self.risk
         if risk is None:
             if isinstance(own.estimate, str):
-                raise ValueError("Say how much may be risked, with risk=.")
+                raise ValueError("This needs a limit on the risk. Give one with risk=.")
             value = own.estimate.value
             risk = value.high - value.low
             if not isinstance(own.gain, str):
@@ -160,17 +163,17 @@ def _recommendation(advice: pd.DataFrame, where: str, name: str) -> str:
         return f"{', '.join(rest)} and {last}" if rest else last
 
     rows = counted(int(advice["state_rows"].iloc[0]), "row")
-    allows = f"allows {listing('{0.low:.0%} to {0.high:.0%}')}"
+    best = "the best share" + "s" * (len(main) > 1)
+    allows = f"{best} could be {listing('{0.low:.0%} to {0.high:.0%}')}"
     if (main["high"] - main["low"]).max() < 0.01:
-        allows = "settles that to within a point"
+        allows = f"{best} cannot be more than one percentage point from that advice"
     others = ", among other actions" * bool(main["probability"].sum() < 0.98)
     notes = "; ".join(filter(None, dict.fromkeys(main["note"])))
+    warning = f" Treat this advice with care ({notes})." * bool(notes)
     return (
         f"{where}{name if where else name[0].upper() + name[1:]} should play "
-        f"{listing('“{0.action}” {0.probability:.0%}')} of the time{others}. Today it is "
-        f"{listing('{0.current:.0%}')}. The data, {rows} of it, {allows}."
-        + f" Take care: {notes}."
-        * bool(notes)
+        f"{listing('“{0.action}” {0.probability:.0%}')} of the time{others}. Today it does so "
+        f"{listing('{0.current:.0%}')} of the time. Going by {rows}, {allows}.{warning}"
     )
 
 
@@ -188,14 +191,16 @@ def write_report(
     seed: Seed = 0,
     **certifying: Any,
 ) -> None:
-    """Fit a strategy, and write what the data says of it as one self-contained HTML page.
+    """Fit a strategy to `dataset`, and save the whole analysis as one self-contained HTML page.
 
     Args:
-        learner: by default `PosteriorMinimax`.
-        player: whose side the reader is on.
-        risk: for `exploit`. By default, the risk that the player's current play runs.
-        units: those of a reward, such as "goals". By default, its column's header.
-        comparison: from `compare_columns`, to be shown too.
+        path: the .html file to write.
+        env, dataset, level, seed: as for `estimate`.
+        learner: the offline learner, which is `PosteriorMinimax` by default.
+        player: the side that the reader is on.
+        risk: the risk for `exploit`. By default it is the risk of the player's current play.
+        units: the units of a reward, such as "goals". By default they are its column's header.
+        comparison: a result of `compare_columns` to include.
         certifying: the options of `certify`, such as `delta`.
     """
     known, counts, player = Knowledge.of(env), Counts.of(dataset), other(other(player))
@@ -203,4 +208,4 @@ def write_report(
     learner = PosteriorMinimax(known, 0) if learner is None else learner
     policies = learner.fit(counts).policies
     briefing = Briefing(known, dataset, counts, policies, learner, True, checked_level(level), seed)
-    Report(briefing, player, risk, units, comparison, certifying=certifying).save(path)
+    LogReport(briefing, player, risk, units, comparison, certifying=certifying).save(path)

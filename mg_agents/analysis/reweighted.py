@@ -1,4 +1,4 @@
-"""The games that the data shows under several weightings of its rows, as one model."""
+"""The empirical games of several weightings of the data, as one model for the planners."""
 
 import copy
 from collections.abc import Iterable, Sequence
@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from mg_agents.analysis.sample import Layer, Sample
+from mg_agents.analysis.sample import BlockTotals, Sample
 from mg_envs._support.arrays import BoolArray, FloatArray, IntArray, States
 from mg_envs.planning.backward import Plan, backward_induction
 from mg_envs.planning.endless import endless_cells
@@ -21,7 +21,11 @@ _MOST_ROUNDS, _PATIENCE, _TOLERANCE = 500, 24, 1e-6
 
 
 class _Mean(NamedTuple):
-    """How totals by cell [games, n, A B] become means: `own` times the cell's, and so on."""
+    """Turns totals by cell [games, n, A B] into means, with a fallback for cells without weight.
+
+    A cell's mean is `own` times its total, plus `borrowed` times its state's average. `by_state`
+    and `by_layer` turn the totals of the state, or of all states if it has none, into that average.
+    """
 
     own: FloatArray
     borrowed: FloatArray
@@ -62,11 +66,11 @@ class _Weighted(NamedTuple):
 
 
 class Reweighted:
-    """The games lie side by side: state s of game m is state m S + s, and all are solved at once.
+    """Several games side by side, solved at once. State s of game m has the index m S + s.
 
-    A cell without weight pays and leads on as its state does on average, and a state without weight
-    as its whole layer does. Where a game must end and its rows let the players keep it going, each
-    cell of those states gets one more row that leads on as its state does.
+    A cell without weight has the average reward and next states of its state. A state without
+    weight has those of all states. If a game must end but its rows let play go on for ever, each
+    cell of the states in that loop gets one more row, with its state's average next states.
 
     Args:
         weights: each block's weight in each game, [blocks, games].
@@ -143,7 +147,7 @@ class Reweighted:
         return self.at_start(self.plan(Evaluation(self, policies)))
 
     def as_played(self) -> Self:
-        """Return the games in which each state pays and leads on as it did, whatever is played."""
+        """Return games in which every cell has its state's average reward and next states."""
         games = copy.copy(self)
         games._layers = []
         for layer in self._layers:
@@ -156,13 +160,15 @@ class Reweighted:
         return _CurrentPlay(self, player)
 
     def following(self, tables: Sequence[FloatArray]) -> Policy:
-        """Return the policy that follows one table [stages, S, actions] in all games, or each."""
+        """Return a policy from tables [stages, S, actions]: one for all games, or one for each."""
         return _Tables(np.asarray(tables), self._size)
 
     def _at(self, step: int) -> _Weighted:
         return self._layers[self._sample.counts.layer(step)]
 
-    def _weigh(self, layer: Layer, weights: FloatArray, errors: FloatArray | float) -> _Weighted:
+    def _weigh(
+        self, layer: BlockTotals, weights: FloatArray, errors: FloatArray | float
+    ) -> _Weighted:
         shape = (self.games, len(layer.states), self.floats_per_state)
         games, successors = np.arange(self.games)[:, None], layer.entries.next_states
         states = (games * self._size + layer.states).ravel()

@@ -25,11 +25,11 @@ from mg_envs.spec.reward_bounds import Range
 
 _DRAWS = 32
 _ROUNDS, _PATIENCE, _ACCURACY = 200, 8, 1e-6
-# Visits to an open-ended game are followed for so many steps, or until so little play is left.
+# Play in an open-ended game is followed for this many steps, or until this share of it is left.
 _MOST_STEPS, _LEFT = 2000, 1e-3
 
 
-class Payoffs(NamedTuple):
+class PosteriorQ(NamedTuple):
     """The posterior mean and standard deviation of Q in the sorted `states`, each [n, A, B].
 
     In the `empty` cells, which have no rows, the mean is only a guess, and may be as bad for the
@@ -45,10 +45,10 @@ class Payoffs(NamedTuple):
 
 
 class PlausibleGames:
-    """The posterior of Q at the game's value, from which other values move it as the rows do.
+    """The posterior over Q, as a model in which `exploit` plans against different opponents.
 
-    So the posterior is fitted once, and planning for any other opponent is cheap. All that the
-    methods take and give is in the terms of `player`, who maximises.
+    The posterior is fitted once, at the equilibrium's values. For other next values, its mean is
+    shifted by the observed transitions, which is cheap. All values are in the rewards of `player`.
 
     Attributes:
         value: the posterior mean of the game's value.
@@ -58,12 +58,10 @@ class PlausibleGames:
     def __init__(
         self, known: Knowledge, counts: Counts, player: Player, rng: np.random.Generator
     ) -> None:
-        if (
-            "start" in known.guesses
-            and Counts.of(counts, known, imputes=True).first_states() is None
-        ):
+        guessed = "start" in known.guesses
+        if guessed and Counts.of(counts, known, imputes=True).first_states() is None:
             known = known.stating(start=known.start)  # A learner would start from every row.
-        # An opponent's rare action is the very threat, so it must not be taken for a poor one.
+        # The model must not assume that a rare action is poor: it may be the opponent's best reply.
         self._model = model = CellModel(known, "posterior", neutral=True).update(counts)
         self.spaces, self.n_states, self.states_at = known, model.n_states, model.states_at
         self.floats_per_state, self.chain = model.floats_per_state * _DRAWS, model.chain
@@ -72,14 +70,14 @@ class PlausibleGames:
         self._tolerance = _ACCURACY * np.sqrt(model.reward_spread)
         needed = sum(len(model.states_at(step)) for step in range(known.stages))
         check_memory("The estimates of every step", 24 * needed * model.floats_per_state)
-        # A strategy is checked on other draws than it was fitted to, which would flatter it.
+        # The draws that a strategy was fitted to would overrate it, so it is checked on others.
         self._fitting, self._checking = (
             balanced_normals(rng, model.floats_per_state, _DRAWS).reshape(*known.shape[1:], -1)
             for _ in range(2)
         )
         in_small_blocks = copy.copy(model)
         in_small_blocks.floats_per_state = self.floats_per_state
-        self._luck = [np.zeros((len(self.states_at(h)), _DRAWS)) for h in range(known.stages)]
+        self._noise = [np.zeros((len(self.states_at(h)), _DRAWS)) for h in range(known.stages)]
         plan = self._plan(in_small_blocks, self._mean_value, None)
         self._centre, self.equilibrium = plan.values, plan.tables[other(player)]
         self.value = self._at_start(plan)
@@ -88,9 +86,9 @@ class PlausibleGames:
             for step in range(known.stages)
         ]
         self._moves = [self._transitions(step) for step in range(model.statistics.n_layers)]
-        self._luck_of_value = self._luck_at_start(plan)
+        self._noise_of_value = self._noise_at_start(plan)
 
-    def q_function(self, step: int, v_next: FloatArray) -> Payoffs:
+    def q_function(self, step: int, v_next: FloatArray) -> PosteriorQ:
         moves, shares = self._moves[self._model.statistics.layer(step)]
         payoffs, moved = self._payoffs[step], v_next - self._centre[step + 1]
         if step + 1 < (self.spaces.horizon or 0):  # The worst that can follow may have fallen too.
@@ -111,8 +109,9 @@ class PlausibleGames:
         otherwise a best reply. That is a zero-sum game again, solved as `PosteriorMinimax` would.
         """
 
-        def rule(step: int, q: Payoffs, states: IntArray) -> Stage:
-            draws = self._draws(self._doubted(q, tuning.EMPTY_CELL_DOUBT), states, self._fitting)
+        def rule(step: int, q: PosteriorQ, states: IntArray) -> Stage:
+            cautious = self._pessimistic(q, tuning.EMPTY_CELL_DOUBT)
+            draws = self._draws(cautious, states, self._fitting)
             usual = theirs[step, states]
             chance, (own, others) = trust[states, None], (mask[states] for mask in self._masks)
             gains = chance * np.einsum("nabm,nb->na", draws, usual) / _DRAWS
@@ -126,30 +125,28 @@ class PlausibleGames:
         return self._plan(self, rule, self._centre[0]).tables[self._player]
 
     def shortfall(self, mine: FloatArray) -> tuple[float, float]:
-        """Return the posterior mean and deviation of what a best reply takes off the value.
+        """Return the posterior mean and deviation of the value minus what `mine` secures.
 
-        The opponent is granted the worst in every cell that has no rows.
+        Every cell without rows is given its worst payoff.
         """
 
-        def rule(step: int, q: Payoffs, states: IntArray) -> Stage:
-            own, draws = (
-                mine[step, states],
-                self._draws(self._doubted(q, 1), states, self._checking),
-            )
+        def rule(step: int, q: PosteriorQ, states: IntArray) -> Stage:
+            own = mine[step, states]
+            draws = self._draws(self._pessimistic(q, 1), states, self._checking)
             values, replies = self._worst(own, draws, states)
             return self._stage(self._mean_of_draws(step, states, values), own, replies)
 
         plan = self._plan(self, rule, self._centre[0])
         variance = sum(
             np.square(of_value - own).sum() / _DRAWS
-            for of_value, own in zip(self._luck_of_value, self._luck_at_start(plan), strict=True)
+            for of_value, own in zip(self._noise_of_value, self._noise_at_start(plan), strict=True)
         )
         return max(self.value - self._at_start(plan), 0.0), float(np.sqrt(variance))
 
     def earns(self, mine: FloatArray, theirs: FloatArray) -> float:
         """Return what one strategy earns against another in the mean game."""
 
-        def rule(step: int, q: Payoffs, states: IntArray) -> Stage:
+        def rule(step: int, q: PosteriorQ, states: IntArray) -> Stage:
             rows, columns = (mine[step, states], theirs[step, states])[:: self._sign]
             payoffs = q.mean[np.searchsorted(q.states, states)]
             return Stage(np.einsum("na,nab,nb->n", rows, payoffs, columns), rows, columns)
@@ -157,7 +154,7 @@ class PlausibleGames:
         return self._at_start(self._plan(self, rule, self._centre[0]))
 
     def unseen(self, mine: FloatArray) -> float:
-        """Return the most chance, discounted, with which a reply leads play to an empty cell."""
+        """Return the highest discounted chance with which a reply leads play to an empty cell."""
 
         def rule(step: int, q: FloatArray, states: IntArray) -> Stage:
             moves, shares = self._moves[self._model.statistics.layer(step)]
@@ -182,22 +179,22 @@ class PlausibleGames:
         return self._stage(mean, mine.mean(axis=1), theirs.mean(axis=1))
 
     def _mean_of_draws(self, step: int, states: IntArray, values: FloatArray) -> FloatArray:
-        """Return the mean of `values` [n, draws], and keep the rest for `_luck_at_start`."""
+        """Return the mean of `values` [n, draws], and keep the rest for `_noise_at_start`."""
         mean: FloatArray = values.mean(axis=1)
-        self._luck[step][self.states_at(step).searchsorted(states)] = values - mean[:, None]
+        self._noise[step][self.states_at(step).searchsorted(states)] = values - mean[:, None]
         return mean
 
-    def _luck_at_start(self, plan: Plan) -> list[FloatArray]:
+    def _noise_at_start(self, plan: Plan) -> list[FloatArray]:
         """Return what each layer's states add to the latest plan's value in each draw, [n, draws].
 
-        To first order that is a state's own luck times its visits. States err independently.
+        To first order that is a state's own noise times its visits. States err independently.
         """
         known, mass, layer_of = self.spaces, self._model.start, self._model.statistics.layer
-        found = [np.zeros_like(self._luck[layer]) for layer in range(len(self._moves))]
+        found = [np.zeros_like(self._noise[layer]) for layer in range(len(self._moves))]
         for turn in range(known.horizon or _MOST_STEPS):
             step = min(turn, known.stages - 1)
             states, (moves, _) = self.states_at(step), self._moves[layer_of(step)]
-            found[layer_of(step)] += mass[states, None] * self._luck[step]
+            found[layer_of(step)] += mass[states, None] * self._noise[step]
             rows, columns = (plan.tables[player][step, states] for player in PLAYERS)
             mass = np.einsum("n,na,nb->nab", mass[states], rows, columns).ravel() @ moves
             if mass.sum() < _LEFT:
@@ -211,7 +208,7 @@ class PlausibleGames:
         chosen = paid.argmin(axis=1)[:, None] == np.arange(paid.shape[1])[:, None]
         return [paid.min(axis=1), chosen.mean(axis=2)]
 
-    def _draws(self, q: Payoffs, states: IntArray, normals: FloatArray) -> FloatArray:
+    def _draws(self, q: PosteriorQ, states: IntArray, normals: FloatArray) -> FloatArray:
         """Return plausible payoffs [n, own actions, the opponent's, draws]."""
         rows = np.searchsorted(q.states, states)
         draws = q.mean[rows, ..., None] + q.error[rows, ..., None] * normals
@@ -230,16 +227,16 @@ class PlausibleGames:
     def _at_start(self, plan: Plan) -> float:
         return self._sign * float(self._model.start @ plan.values[0])
 
-    def _read(self, step: int, q: QEstimate, states: IntArray) -> Payoffs:
+    def _read(self, step: int, q: QEstimate, states: IntArray) -> PosteriorQ:
         mean, error = q.interval(states)
         mean, empty = mean.clip(*q.bounds), self._model.statistics.at(step).visits[states] == 0
-        return Payoffs(states, mean, error, empty, q.bounds[self._sign < 0], q.known_bounds)
+        return PosteriorQ(states, mean, error, empty, q.bounds[self._sign < 0], q.known_bounds)
 
-    def _doubted(self, q: Payoffs, share: float) -> Payoffs:
+    def _pessimistic(self, q: PosteriorQ, share: float) -> PosteriorQ:
         """Move the cells without rows this share of the way to their worst."""
-        doubt = share * q.empty
-        fall = doubt * (self._sign * (q.mean - q.worst)).clip(0)
-        return q._replace(mean=q.mean - self._sign * fall, error=(1 - doubt) * q.error)
+        moved = share * q.empty
+        fall = moved * (self._sign * (q.mean - q.worst)).clip(0)
+        return q._replace(mean=q.mean - self._sign * fall, error=(1 - moved) * q.error)
 
     def _transitions(self, step: int) -> tuple[sparse.csr_array, FloatArray]:
         """Return the discounted frequencies of the cells that are solved, and their shares."""

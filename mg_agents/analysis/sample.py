@@ -1,4 +1,4 @@
-"""A dataset as independent blocks of rows, which can be weighted afresh or held out."""
+"""A dataset split into independent blocks of rows, which can be reweighted or held out."""
 
 from typing import NamedTuple
 
@@ -19,17 +19,18 @@ from mg_envs.logs.doubts import AVERAGES
 from mg_envs.spec.knowledge import Knowledge
 
 _MOST_BLOCKS = 1024
-"""More groups than this are dealt into blocks at random, which keeps the blocks independent."""
+"""If there are more groups than this, they are dealt into blocks at random."""
 
 
-class Layer(NamedTuple):
-    """What each block adds to one layer of the counts. Cells are numbered within `states`.
+class BlockTotals(NamedTuple):
+    """Each block's totals at one step, or at all steps if they are pooled.
 
     Attributes:
-        cells: the cell of each of the `entries`.
-        visits, rewards: each block's rows and their total reward, by cell: [cells, blocks].
-        moves: each block's rows by entry, [entries, blocks], without those that the clock ended.
-        surprise: Σ e⁴ / Σ e² over the rewards' deviations e from their cells' means. That is the
+        states: the states that are solved. Cells are numbered within them.
+        entries, cells: the distinct transitions, and the cell of each.
+        visits, rewards: each block's number of rows and total reward in each cell, [cells, blocks].
+        moves: each block's rows by entry, [entries, blocks], without those that a time limit ended.
+        rare_event: Σ e⁴ / Σ e² over the rewards' deviations e from their cells' means. That is the
             squared size of a rare event, however rare it is, and 3σ² for normal noise.
     """
 
@@ -39,17 +40,17 @@ class Layer(NamedTuple):
     visits: sparse.csr_array
     rewards: sparse.csr_array
     moves: sparse.csr_array
-    surprise: float
+    rare_event: float
 
 
 class Sample:
     """The data of a finite game, split by named group, or else by episode, or else by row.
 
     Attributes:
-        known: the game. The data's extreme rewards stand in for an unknown range.
+        known: the game. If its range of rewards is unknown, the data's range is used.
         rows, blocks: the transitions, and the block of each.
         unit, groups: what is taken to be independent ("group", "episode" or "row"), and how many.
-        effective: how many groups of equal size would be as informative.
+        effective: the number of groups of equal size that would be as informative.
         firsts: each block's first states [S, blocks], if the start is estimated from them.
     """
 
@@ -67,13 +68,13 @@ class Sample:
         self.known, self.counts = self.model.knowledge, self.model.statistics
         self.start, (low, high) = known.start, self.counts.observed_range
         self.reward_spread, self._unseen = self.model.reward_spread, 0.0
-        if low == high:  # A run of one reward is no proof that there is no other, such as 0.
+        if low == high:  # Even if all the rewards are the same, others such as 0 may be possible.
             others = known.reward_range or ((min(low, 0.0), max(low, 0.0)) if low else (-1.0, 1.0))
             self.known = self.known.guessing(reward_range=others)
             self.reward_spread = spread(others)
             self._unseen = max(abs(other - low) for other in others) ** 2
         self._check(grouped=groups is not None)
-        rows = data if isinstance(data, Dataset) else _spelt_out(self.counts.transitions)
+        rows = data if isinstance(data, Dataset) else _expanded(self.counts.transitions)
         live = ~known.terminal[rows.states]
         self.rows = rows if live.all() else rows[live]
         self.unit, keys = _groups(rows, groups, live)
@@ -87,8 +88,8 @@ class Sample:
             first = slice(None) if self.rows.steps is None else self.rows.steps == 0
             self.firsts = self._by_block(self.rows.states[first], first, len(known.terminal))
 
-    def at(self, step: int) -> Layer:
-        """Return the layer that informs `step`."""
+    def at(self, step: int) -> BlockTotals:
+        """Return the totals that apply at `step`."""
         return self.layers[self.counts.layer(step)]
 
     def _check(self, grouped: bool) -> None:
@@ -105,7 +106,7 @@ class Sample:
         for step, entries in enumerate(layers):
             if len(self.model.states_at(step)) and not len(entries.cells):
                 raise ValueError(
-                    f"Play reaches step {step}, and the data has no rows there to estimate from. "
+                    f"Play reaches step {step}, but the data has no rows there to estimate from. "
                     "Shorten the horizon, or pass pool=True to treat all steps alike."
                 )
         ends = (layers[0].next_states == known.shape[0]).any()
@@ -115,7 +116,7 @@ class Sample:
                 "Give the game a horizon or a discount."
             )
 
-    def _layers(self) -> list[Layer]:
+    def _layers(self) -> list[BlockTotals]:
         rows, counts, (n_states, n_max, n_min) = self.rows, self.counts, self.known.shape
         steps = np.zeros(len(rows), np.int16) if rows.steps is None else rows.steps
         cells = (rows.states.astype(np.int64) * n_max + rows.max_actions) * n_min + rows.min_actions
@@ -134,16 +135,16 @@ class Sample:
             places[states] = (np.arange(len(states)) - states) * n_max * n_min
             of_rows, moves = cells[own] + places[rows.states[own]], own[moved[own]]
             keys = entries.cells * (n_states + 1) + entries.next_states
-            layer = Layer(
+            totals = BlockTotals(
                 states,
                 entries,
                 entries.cells + places[entries.cells // (n_max * n_min)],
                 self._by_block(of_rows, own, size),
                 self._by_block(of_rows, own, size, rows.rewards[own]),
                 self._by_block(keys.searchsorted(outcomes[moves]), moves, len(keys)),
-                max(_surprise(of_rows, rows.rewards[own]), self._unseen),
+                max(_rare_event(of_rows, rows.rewards[own]), self._unseen),
             )
-            layers.append(layer)
+            layers.append(totals)
         return layers
 
     def _by_block(
@@ -173,20 +174,20 @@ def _groups(rows: Dataset, groups: ArrayLike | None, live: np.ndarray) -> tuple[
         return "group", keys
     if rows.episodes is not None:
         _, keys, sizes = np.unique(rows.episodes[live], return_inverse=True, return_counts=True)
-        # In a Markov game each row is fresh evidence, so a few long episodes are still many rows.
+        # A few long episodes are resampled by row, since in a Markov game each row is a new draw.
         if len(sizes) < len(keys) >= np.sqrt(tuning.FEWEST_EPISODES * (sizes @ sizes)):
             return "episode", keys
     return "row", np.arange(np.count_nonzero(live))
 
 
-def _surprise(cells: IntArray, rewards: FloatArray) -> float:
+def _rare_event(cells: IntArray, rewards: FloatArray) -> float:
     means = sum_by(cells, rewards, 0) / np.bincount(cells).clip(1)
     squares = np.square(rewards - means[cells])
     return float((squares / squares.sum()) @ squares) if squares.any() else 0.0
 
 
-def _spelt_out(log: Transitions) -> Dataset:
-    """Return rows with these counts. Two rewards for each entry give its mean and its scatter."""
+def _expanded(log: Transitions) -> Dataset:
+    """Return rows with these counts. Two reward values in each entry match its mean and scatter."""
     check_memory("Resampling the counted rows", 4 * BYTES_PER_ROW * log.rows, "Use less data.")
     sizes, span = log.counts.astype(np.int64), log.most - log.least
     share = np.divide(log.means - log.least, span, out=np.zeros(len(span)), where=span > 0)

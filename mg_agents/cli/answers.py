@@ -1,4 +1,4 @@
-"""The advice, its certainty and the gain, as `fit` and `evaluate` print them."""
+"""Printing the advice, its error bars and its gain, for `fit`, `evaluate` and `inspect`."""
 
 import argparse
 from collections.abc import Callable
@@ -15,20 +15,18 @@ if TYPE_CHECKING:
 
 _MOST_LINES = 12
 _MOST_CELLS = 100_000
-"""Resampling a game with more cells, over all its steps, takes minutes, so it must be asked for."""
+"""With more cells over all steps, resampling takes minutes and is done only on request."""
 
 
 def add_estimates(parser: argparse.ArgumentParser) -> None:
     """Add the options of the error bars."""
     group = parser.add_argument_group("the error bars")
-    group.add_argument(
-        "--level", type=_level, default=0.95, help="of the intervals (default: %(default)s)"
-    )
+    group.add_argument("--level", type=_level, default=0.95, help="confidence (default: 0.95)")
     add_seed(group.add_argument)
     group.add_argument(
         "--estimates",
         action=argparse.BooleanOptionalAction,
-        help="by default there are error bars, unless the game is known or large",
+        help="whether to give error bars (default: yes, unless the game is known or large)",
     )
 
 
@@ -40,24 +38,29 @@ def add_seed(add_argument: Callable[..., object]) -> None:
             raise ValueError(text)
         return int(text)
 
-    add_argument("--seed", type=seed, default=0, help="of the resampling (default: 0)")
+    add_argument("--seed", type=seed, default=0, help="seeds the resampling (default: 0)")
+
+
+def add_player(add_argument: Callable[..., object]) -> None:
+    """Add `--player` to a parser or to one of its groups."""
+    add_argument("--player", choices=("max", "min"), default="max", help="your side (default: max)")
 
 
 def add_comparison(parser: argparse.ArgumentParser) -> None:
-    """Add the columns whose worth is to be measured."""
+    """Add `--compare`."""
     parser.add_argument(
         "--compare",
         nargs="+",
         action="extend",
         default=[],
         metavar="COLUMN",
-        help="say whether these columns tell anything that the rest of the state does not",
+        help="test whether these columns matter, given the rest of the state",
     )
 
 
 def _level(text: str) -> float:
     if not 0 < float(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text} is not between 0 and 1, as 0.95 is")
+        raise argparse.ArgumentTypeError(f"{text} is not a number between 0 and 1, such as 0.95")
     return float(text)
 
 
@@ -76,7 +79,7 @@ def briefing_of(
 
 
 def with_error_bars(source: Source, briefing: "Briefing") -> bool:
-    """Return whether there are error bars. If they are wanted and missing, say why."""
+    """Return whether to print error bars. If they are wanted but unavailable, say why."""
     known, asked = source.knowledge, source.arguments.estimates
     if asked is False or (asked is None and source.game is not None):
         return False
@@ -89,7 +92,7 @@ def with_error_bars(source: Source, briefing: "Briefing") -> bool:
 
 
 def print_advice(briefing: "Briefing", name: str, error_bars: bool) -> None:
-    """Print the play in the main states, each piece beside its rows."""
+    """Print the strategy in the main states, with the number of rows behind each action."""
     from mg_agents.analysis.briefing import ADVICE_HEADER, advice_cells
     from mg_envs._support.text import print_table
     from mg_envs.spec.players import PLAYERS
@@ -110,6 +113,7 @@ def print_advice(briefing: "Briefing", name: str, error_bars: bool) -> None:
     first = int(states == 1)
     last = len(ADVICE_HEADER) - (not advice["note"].any())
     print_table(ADVICE_HEADER[first:last], [row[first:last] for row in advice_cells(advice)])
+    say('"Play" is the advised probability, and "now" is how often the data shows that action.')
 
 
 def print_certainty(briefing: "Briefing") -> None:
@@ -120,6 +124,9 @@ def print_certainty(briefing: "Briefing") -> None:
         say(f"Estimates, not guarantees ({found.method}):", gap=True)
         figures = found.value, found.secures, found.concedes, found.gap
         print_table(("the game's value", "max secures", "min concedes", "their gap"), [figures])
+        say(
+            '"Secures" and "concedes" are against a best reply: an opponent who knows the strategy.'
+        )
 
 
 def print_gain(briefing: "Briefing") -> None:
@@ -129,7 +136,10 @@ def print_gain(briefing: "Briefing") -> None:
     if isinstance(gain := briefing.gain, str):
         say(f"No estimate of the gain. {gain}", gap=True)
         return
-    say("The gain on held-out rows, for each side in its own rewards:", gap=True)
+    say(
+        "What each side would gain by switching alone (in its own rewards, on held-out rows):",
+        gap=True,
+    )
     rows = [
         (briefing.names[side.player], side.earns_now, side.against_current, side.against_best_reply)
         for side in (gain.max, gain.min)
@@ -137,11 +147,13 @@ def print_gain(briefing: "Briefing") -> None:
     print_table(("", "earns now", "against today's play", "against a best reply"), rows)
     say(gain.verdict)
     if any(side.against_current.high < 0 for side in (gain.max, gain.min)):
-        say("The strategy is the safe one. To beat today's opponent, see `markov-games exploit`.")
+        say(
+            "This strategy is built to be safe. To beat today's opponent, use `markov-games exploit`."
+        )
 
 
 def comparison_of(source: Source) -> "Comparison | str | None":
-    """Compare the columns that --compare names, or else the covariates, out of the state."""
+    """Test whether the columns in --compare, or else the covariates, add to the state."""
     from mg_agents.analysis.briefing import answer
     from mg_agents.analysis.relevance import compare_columns
     from mg_envs import Shards

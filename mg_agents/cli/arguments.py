@@ -35,7 +35,7 @@ def parse(parser: argparse.ArgumentParser, words: Sequence[str]) -> argparse.Nam
 
 
 def _before_files(words: Sequence[str]) -> Iterator[str]:
-    """Write `--state a b` as `--state=a --state=b`, so that it swallows no file that follows."""
+    """Rewrite `--state a b` as `--state=a --state=b`, so that it cannot take a file name too."""
     option, taken = None, 0
     for word, following in zip(words, [*words[1:], "--"], strict=False):
         if word.startswith("--") or word == "-h" or (taken and os.path.isfile(word)):
@@ -82,7 +82,7 @@ def chosen_game(arguments: argparse.Namespace) -> "Game":
 def chosen_environment(arguments: argparse.Namespace) -> "TwoPlayerEnv":
     """Return the environment of an id, or the one that `package.module:function` returns.
 
-    Only a name on the command line is ever imported, and never one that a file holds.
+    For safety, only a name on the command line is imported, and never one that a file holds.
     """
     from pettingzoo import AECEnv, ParallelEnv
 

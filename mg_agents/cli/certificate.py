@@ -1,29 +1,30 @@
 """The certificate that `fit` and `evaluate` print, and its flags."""
 
 import argparse
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from mg_agents.cli.data import Source
-from mg_agents.cli.flags import with_flags
 from mg_agents.cli.summaries import print_thinnest, save_plot, say
 
 if TYPE_CHECKING:
+    from mg_agents import Certificate
     from mg_envs import PolicyPair
 
 _MOST_CELLS = 5
 
 
 def add_certificate(parser: argparse.ArgumentParser) -> None:
-    """Add what a certificate needs to be told."""
+    """Add the options of the certificate."""
     group = parser.add_argument_group("the certificate")
     bounds: dict[str, Any] = {"type": float, "nargs": 2, "metavar": ("LOW", "HIGH")}
     group.add_argument("--reward-range", **bounds, help="the least and most that a step can pay")
     group.add_argument(
         "--return-range",
         **bounds,
-        help="the same for the rewards summed from ANY step to the end; after a bad start, "
-        "that can exceed every episode's total",
+        help=(
+            "the least and most that the rewards can sum to from ANY step to the end; after a bad "
+            "start, that can exceed every episode's total"
+        ),
     )
     group.add_argument(
         "--delta", type=float, default=0.05, help="its chance of being false (default: 0.05)"
@@ -31,14 +32,13 @@ def add_certificate(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--assume-simultaneous",
         action="store_true",
-        help="certify even if the two moves plainly depend on each other",
+        help="certify even if the two moves clearly depend on each other",
     )
     group.add_argument(
         "--outcomes",
         choices=["seen"],
         help="state that the log shows every possible outcome of each cell that has rows",
     )
-    parser.set_defaults(with_flags=partial(with_flags, command=parser))
     group.add_argument(
         "--plot", metavar="FILE", help="save a heat map of where the data is thin: PNG, SVG or PDF"
     )
@@ -50,6 +50,13 @@ def check_certificate_arguments(source: Source) -> None:
         raise ValueError(f"--delta is {source.arguments.delta}, expected a number from 0 to 1.")
     if source.arguments.plot and (source.data is None or source.knowledge.reward_range is None):
         raise ValueError("--plot shows what widens the certificate: give DATA and --reward-range.")
+
+
+def print_claim(certificate: "Certificate", arguments: argparse.Namespace) -> None:
+    """Print a certificate's bounds and conditions."""
+    say(f"Certificate. {certificate.claim} Its conditions:", gap=True)
+    for condition in certificate.conditions:
+        say(f"- {arguments.with_flags(condition)}")
 
 
 def print_certificate(source: Source, policies: "PolicyPair") -> None:
@@ -71,25 +78,24 @@ def print_certificate(source: Source, policies: "PolicyPair") -> None:
         )
     except NoCertificate as reason:
         text = given.with_flags(str(reason))
-        say(
-            f"No certificate: {text[0].lower()}{text[1:]}" + " So there is no plot." * bool(plot),
-            gap=True,
-        )
+        no_plot = " So there is no plot." * bool(plot)
+        say(f"No certificate: {text[0].lower()}{text[1:]}{no_plot}", gap=True)
         print_thinnest(survey(source.counts))
         return
-    say(f"Certificate. {report.certificate.claim} Its conditions:", gap=True)
-    for condition in report.certificate.conditions:
-        say(f"- {given.with_flags(condition)}")
+    print_claim(report.certificate, given)
     if known.return_range is None and known.horizon != 1 and source.game is None:
-        say("Bounds on the rewards from any step on would tighten it: --return-range LOW HIGH.")
+        say("To tighten it, bound the rewards from any step to the end: --return-range LOW HIGH.")
     if cells := report.table(_MOST_CELLS):
-        say("More data would narrow it most in these thin cells:", gap=True)
+        say(
+            "More data would narrow it most in these thin cells (widening = part of the gap):",
+            gap=True,
+        )
         print_table(("step", "state", "max action", "min action", "rows", "widening"), cells)
     allowed = known.max_mask[report.states, report.max_actions]
     if not (allowed & known.min_mask[report.states, report.min_actions]).all():
         say(
-            "It allows for actions that the log never shows in their state. If the log shows every "
-            "state and all that the rules allow in each, say so with --complete."
+            "The certificate allows for actions that the log never shows in their state. If the "
+            "log shows every state and every legal action, say so with --complete."
         )
     if plot:
         save_plot(plot, report.plot(), "coverage plot")

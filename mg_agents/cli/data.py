@@ -68,23 +68,23 @@ def add_data(parser: argparse.ArgumentParser, *, optional: bool = False) -> None
         "--covariates",
         **several,
         type=_covariate,
-        help="numbers whose range joins the state: yards (four ranges), or yards=3,7",
+        help="numeric columns to add to the state: yards (cut into four ranges), or yards=3,7",
     )
     _add_rows(parser)
-    columns.add_argument("--sheet", metavar="NAME", help="of a workbook that has several")
+    columns.add_argument("--sheet", metavar="NAME", help="the sheet to read in a workbook")
     columns.add_argument(
         "--exact-labels", action="store_true", help="accept a likely typo or a rare NA as a label"
     )
     columns.add_argument(
-        "--exact-rewards", action="store_true", help="counted rows' rewards are not averages"
+        "--exact-rewards", action="store_true", help="with --count: rewards are not averages"
     )
     columns.add_argument(
-        "--decimal", choices=(".", ","), metavar="MARK", help="'.' or ',', if 1,234 is ambiguous"
+        "--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: '.' or ','"
     )
     columns.add_argument(
-        "--encoding", default="utf-8", help="of a text file, such as cp1252 (default: %(default)s)"
+        "--encoding", default="utf-8", help="the text's encoding, such as cp1252 (default: utf-8)"
     )
-    known = parser.add_argument_group("a known game (a recording finds its own)")
+    known = parser.add_argument_group("a known game (not needed for a dataset from `record`)")
     known.add_argument(
         "--game", metavar="ID", help="a game from `markov-games list`, or package.module:function"
     )
@@ -108,7 +108,7 @@ def _add_rows(parser: argparse.ArgumentParser) -> None:
     rows.add_argument(
         "--assume-representative",
         action="store_true",
-        help="which rows were left out has nothing to do with how their moves turned out",
+        help="state that whether a row was left out has nothing to do with how it turned out",
     )
 
 
@@ -135,7 +135,7 @@ def add_assumptions(parser: argparse.ArgumentParser) -> None:
         "--complete",
         action="store_true",
         default=None,
-        help="the log shows every state, and every action that is allowed in each",
+        help="state that the log shows every state, and every action that is allowed in each",
     )
     pooling = group.add_mutually_exclusive_group()
     for option, value, text in (
@@ -152,7 +152,7 @@ class Source:
     """The data that the arguments name, if any, and its game, if that is known.
 
     Attributes:
-        steps: those of a strategy to evaluate, which stand in for a horizon that nobody states.
+        steps: the number of steps in a strategy to evaluate, used if no horizon is stated.
     """
 
     arguments: argparse.Namespace
@@ -162,7 +162,7 @@ class Source:
 
     @cached_property
     def counts(self) -> "Counts":
-        """The one pass over the data, which serves everything else."""
+        """The data's counts, which are made in one pass and then shared."""
         from mg_envs.data.counts import Counts
 
         return Counts.of(() if self.data is None else self.data)
@@ -181,9 +181,8 @@ class Source:
             check_rewards(self.log, given.reward_range)
         if self.game is not None:
             return replace(self.game.knowledge, **{k: v for k, v in facts.items() if v is not None})
-        facts |= {name: getattr(given, name) for name in _RULES} | {
-            "complete": bool(given.complete)
-        }
+        facts |= {name: getattr(given, name) for name in _RULES}
+        facts["complete"] = bool(given.complete)
         whole_games = self.steps == 1 and (self.log.terminal.all() or self.log.shape[0] == 1)
         if given.horizon is not None or self.steps is None or whole_games:
             return log_knowledge(self.counts, **facts)
@@ -192,20 +191,20 @@ class Source:
 
 
 def reading_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    """Return the arguments of `read_log` that the command line gives, but for the game."""
+    """Return the arguments of `read_log` that the command line gives, except `game`."""
     names = (*_COLUMNS, *_READING, "sheet", "decimal", "encoding", "exact_labels", "exact_rewards")
     options = {name: getattr(arguments, name) for name in names if name in arguments}
     return options | {"covariates": dict(arguments.covariates or ())}
 
 
 def chosen_source(arguments: argparse.Namespace) -> Source:
-    """Open what `add_data`'s arguments name."""
+    """Open the data and the game that `add_data`'s arguments name."""
     from mg_envs.data.shards import Shards, is_stored
     from mg_envs.logs.reading.reader import read_log
 
     own_rules = any(getattr(arguments, name) is not None for name in _RULES)
     if arguments.game and own_rules:
-        raise ValueError("--game fixes the time, start, ends and actions. Change it with --set.")
+        raise ValueError("--game fixes the time, start, ends and actions. Change them with --set.")
     if arguments.set and not arguments.game:
         raise ValueError("--set changes a game's arguments. Name the game with --game.")
     game = chosen_game(arguments) if arguments.game else None
@@ -219,7 +218,7 @@ def chosen_source(arguments: argparse.Namespace) -> Source:
     shards = Shards(arguments.data)
     if columns:
         raise ValueError(
-            f"{arguments.data} is a stored dataset, which knows its columns. "
+            f"{arguments.data} is a stored dataset, so its columns need no options. "
             f"Leave out {', '.join(flag(n if columns[n] else f'no_{n}') for n in columns)}."
         )
     if game is None and not own_rules and "fingerprint" in shards.provenance:

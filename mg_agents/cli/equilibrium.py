@@ -15,10 +15,7 @@ from mg_agents.cli.summaries import save_plot, say
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_data(parser)
     parser.add_argument(
-        "--level",
-        type=float,
-        default=0.05,
-        help="each test's chance of a false alarm (default: %(default)s)",
+        "--level", type=float, default=0.05, help="each test's false-alarm rate (default: 0.05)"
     )
     parser.add_argument("--plot", metavar="FILE", help="save the departures: PNG, SVG or PDF")
     add_assumptions(parser)

@@ -4,8 +4,8 @@
       --next-state next_count --out strategy.csv --report report.html
 
 It prints the advice, how sure that is, and what it gains over current play.
-The strategy has the columns state,player,action,probability, after a step column if the game has a
-horizon. The same data always gives the same one.
+The saved strategy has the columns state, player, action and probability, after a step column if the
+game has a horizon. The same data always gives the same strategy.
 """
 
 import argparse
@@ -42,25 +42,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--certified", action="store_true", help="hold out episodes to tighten the certificate"
     )
     parser.add_argument(
-        "--independent",
-        action="store_true",
-        help="for --certified: nobody adapted between episodes",
+        "--independent", action="store_true", help="with --certified: state that nobody adapted"
     )
     parser.add_argument(
-        "--features", action="store_true", help="let a covariate's ranges share rows, by regression"
+        "--features", action="store_true", help="learn a linear trend in each covariate"
     )
     parser.add_argument(
-        "--plot-strategy", metavar="FILE", help="save it beside current play: PNG, SVG or PDF"
+        "--plot-strategy", metavar="FILE", help="plot the strategy as PNG, SVG or PDF"
     )
     answers.add_comparison(parser)
     report = parser.add_argument_group("the report")
     report.add_argument("--report", metavar="HTML", help="save every answer as one page")
+    answers.add_player(report.add_argument)
+    report.add_argument("--units", help="a reward's units, such as goals (default: its header)")
     report.add_argument(
-        "--player", choices=("max", "min"), default="max", help="your side (default: %(default)s)"
-    )
-    report.add_argument("--units", help="of a reward, such as goals (default: its header)")
-    report.add_argument(
-        "--risk", type=float, help="for the reply to this opponent (default: current play's risk)"
+        "--risk", type=float, help="as for `exploit` (default: the risk of current play)"
     )
     add_assumptions(parser)
     answers.add_estimates(parser)
@@ -94,7 +90,7 @@ def run(arguments: argparse.Namespace) -> None:
     policies = (certified or learner.fit(source.counts)).policies  # type: ignore[union-attr]
     # In a state without rows, a log does not even say which actions exist.
     states = None if source.game else source.log.played
-    # The learner relies on a return range, so the certificate must first find it unrefuted.
+    # The learner relies on a return range, so with one, saving waits for the certificate's check.
     if arguments.out and not arguments.return_range:
         write_strategy(arguments.out, known, policies, states)
     briefing = answers.briefing_of(source, policies, learner, fitted=True if learner else None)
@@ -111,9 +107,7 @@ def run(arguments: argparse.Namespace) -> None:
         summaries.print_standings(source, policies)
     answers.print_comparison(comparison)
     if certified:
-        say(f"Certificate. {certified.claim} Its conditions:", gap=True)
-        for condition in certified.conditions:
-            say(f"- {arguments.with_flags(condition)}")
+        certificate.print_claim(certified, arguments)
     else:
         certificate.print_certificate(source, policies)
     if arguments.out and arguments.return_range:
@@ -125,16 +119,12 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _check(arguments: argparse.Namespace) -> None:
     if arguments.risk is not None and not (arguments.report and arguments.risk >= 0):
-        raise ValueError(
-            "--risk is a number from 0, for --report. See also `markov-games exploit`."
-        )
+        raise ValueError("--risk must be 0 or more, and needs --report. See also `exploit`.")
     if arguments.certified and (arguments.plot or arguments.features):
-        raise ValueError(
-            "--certified fits in its own way, and takes neither --plot nor --features."
-        )
+        raise ValueError("--certified cannot be combined with --plot or --features.")
     if arguments.report or arguments.plot_strategy:
         if arguments.estimates is False:
-            raise ValueError("The report and the strategy's plot need error bars.")
+            raise ValueError("--report and --plot-strategy need error bars. Drop --no-estimates.")
         arguments.estimates = True
 
 
@@ -172,9 +162,9 @@ def _show(
     if not arguments.report:
         say("Get every answer on one page with --report report.html")
         return
-    from mg_agents.analysis.report import Report
+    from mg_agents.analysis.report import LogReport
 
     reader = arguments.player, arguments.risk, arguments.units
     certain = certified, _certifying(arguments)
-    Report(briefing, *reader, comparison, *certain, arguments.with_flags).save(arguments.report)
+    LogReport(briefing, *reader, comparison, *certain, arguments.with_flags).save(arguments.report)
     say(f"Saved the report as {arguments.report}")

@@ -1,4 +1,4 @@
-"""The library's messages name Python arguments. On the command line they become flags."""
+"""Rewriting the Python arguments in the library's messages as command-line flags."""
 
 import argparse
 import re

@@ -36,7 +36,7 @@ def fit(arguments: argparse.Namespace, learner: str, options: dict[str, int]) ->
     for name, value in vars(arguments).items():
         is_option = name not in (*_TAKEN, "command") and not callable(value)
         if is_option and value != arguments.command.get_default(name):
-            raise ValueError(f"{flag(name)} is not for a recording of an environment's own views.")
+            raise ValueError(f"{flag(name)} does not apply to a third party's environment.")
     if arguments.set and not arguments.game:
         raise ValueError("--set changes an environment's arguments. Name it with --game.")
     shards = Shards(arguments.data)
@@ -47,14 +47,12 @@ def fit(arguments: argparse.Namespace, learner: str, options: dict[str, int]) ->
     agent = kind(env or Knowledge.of_sides(sides), pool=arguments.stationary, **time, **options)
     policies = agent.fit(shards).policies
     say(f"{learner} learned {sides.name}, planning for: {agent.knowledge.describe_time()}.")
-    say("No certificate: the states and rules are only those that the recording shows.")
+    say("No certificate: the environment may have states that the recording does not show.")
     if arguments.out:
         policies.save(arguments.out)
-    say(
-        f"Saved the policies as {arguments.out}"
-        if arguments.out
-        else "Save them with --out policies.npz"
-    )
+        say(f"Saved the policies as {arguments.out}")
+    else:
+        say("Save them with --out policies.npz")
     if env is None:
         say("Play them against random moves with --game package.module:function")
         return

@@ -8,7 +8,7 @@ from mg_agents.cli.data import Source, add_assumptions, add_data, chosen_source
 from mg_agents.cli.outputs import Output
 from mg_agents.cli.summaries import print_thinnest, save_plot, say
 
-_TOLD = ("unused_columns", "where", "left_out", "covariates")
+_IN_COLUMN_LINES = ("unused_columns", "where", "left_out", "covariates")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +38,7 @@ def run(arguments: argparse.Namespace) -> None:
     source = chosen_source(arguments)
     data = cast("Dataset | Shards", source.data)
     size, origin = outline(data), data.provenance
-    lines = {str(k): v for k, v in origin.items() if v is not None and k not in _TOLD}
+    lines = {str(k): v for k, v in origin.items() if v is not None and k not in _IN_COLUMN_LINES}
     lines |= column_lines(origin)
     lines["transitions"] = f"{size.rows:,}"
     if size.episodes is not None:

@@ -1,7 +1,7 @@
-"""Keeping commands from replacing their inputs, a user's own files or each other's work.
+"""Keeping a command from overwriting its inputs, the user's own files or another run's output.
 
-A user's log or edited strategy looks just like one that a command wrote. So a digest of each
-output is kept in the user's state folder, and only a file that still has it is replaced unasked.
+A user's log or edited strategy looks just like a file that a command wrote. So a digest of each
+output is kept in the user's state folder, and a file is replaced without asking only if it matches.
 """
 
 import argparse
@@ -15,9 +15,10 @@ _INPUTS = ("data", "strategy", "sweep")
 
 
 class Output(NamedTuple):
-    """A file to write, if any, and its possible endings. It replaces only one of its `kind`.
+    """A file that a command may write, and the endings that its name may have.
 
-    What no command could make again is not `repeatable`, and is never replaced unasked.
+    An earlier output is replaced without asking only if it is of the same `kind` and `repeatable`,
+    which means that a command could make it again.
     """
 
     path: str | Path | None
@@ -65,14 +66,15 @@ def _replaceable(path: Path, kind: str, repeatable: bool, overwrite: bool) -> It
             noted = note.read_bytes()
         if before not in (None, noted) and not overwrite:
             raise ValueError(
-                f"{path} already exists, and is not an unchanged {kind} that markov-games could "
-                "make again. Choose another name, or replace it with --overwrite."
+                f"{path} already exists, and may be your own work: it is not an unchanged {kind} "
+                "that markov-games could make again. Choose another name, or replace it with "
+                "--overwrite."
             )
         inode = before and path.stat().st_ino
         try:
             yield
         finally:
-            # Without the note, the next run only has to ask.
+            # If the digest cannot be saved, the next run just asks for --overwrite.
             with suppress(OSError):
                 if repeatable and path.stat().st_ino != inode:
                     note.parent.mkdir(parents=True, exist_ok=True)
@@ -80,7 +82,7 @@ def _replaceable(path: Path, kind: str, repeatable: bool, overwrite: bool) -> It
 
 
 def _digest(path: Path, kind: str) -> bytes | None:
-    """Return None where there is nothing to lose."""
+    """Return the digest of a file and its kind, or None if the file is missing or empty."""
     if not path.exists() or not path.stat().st_size:
         return None
     with path.open("rb") as file:

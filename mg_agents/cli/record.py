@@ -15,18 +15,8 @@ from mg_agents.cli.summaries import print_mismatches, say
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_game(parser)
-    parser.add_argument(
-        "--out",
-        required=True,
-        help="a .parquet dataset, a .csv or .tsv log, or a shard folder",
-    )
-    parser.add_argument(
-        "--episodes",
-        type=int,
-        default=10_000,
-        metavar="K",
-        help="how many to play (default: %(default)s)",
-    )
+    parser.add_argument("--out", required=True, help="a .parquet, .csv or .tsv file, or a folder")
+    parser.add_argument("--episodes", type=int, default=10_000, metavar="K", help="default: 10000")
     parser.add_argument(
         "--max-steps",
         type=int,
@@ -39,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     play.add_argument("--strategy", metavar="FILE", help="play what `fit` saved instead")
     parser.add_argument(
-        "--score", help="of an environment that is not zero-sum: max, min, difference or an agent"
+        "--score", help="whose reward counts, if not zero-sum: max, min, difference or an agent"
     )
     parser.add_argument("--max-agent", metavar="AGENT", help="who maximises (default: the first)")
     parser.add_argument(
@@ -58,14 +48,8 @@ def outputs(arguments: argparse.Namespace) -> list[Output]:
     from mg_envs._support.storage import PARQUET, TEXT
 
     path = arguments.out if arguments.shard_episodes is None else None
-    return [
-        Output(
-            path,
-            PARQUET + TEXT,
-            f"recording of {arguments.game} {arguments.set}".removesuffix(" []"),
-            repeatable=arguments.seed is not None,
-        )
-    ]
+    kind = f"recording of {arguments.game} {arguments.set}".removesuffix(" []")
+    return [Output(path, PARQUET + TEXT, kind, repeatable=arguments.seed is not None)]
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -53,14 +53,17 @@ def print_mismatches(strategy: "Strategy") -> None:
 
 
 def print_standings(source: Source, policies: "PolicyPair") -> None:
-    """Print how exploitable the policies are: exactly, or else in the data's own model."""
+    """Print how exploitable the policies are: exactly, or else in the data's empirical game."""
     from mg_envs._support.text import counted, print_table
     from mg_envs.logs.standings import standings
     from mg_envs.logs.survey import survey, untried
 
     log = None if source.data is None else source.counts
     if source.game is None:
-        say("Against best replies in the data's own model (an estimate, not a bound):", gap=True)
+        say(
+            "Against best replies, taking the data's averages as true (an estimate, not a bound):",
+            gap=True,
+        )
     else:
         say(f"Against best replies in {source.game.name} (exact):", gap=log is not None)
     rows = standings(source.game or source.knowledge, policies, log)
@@ -68,7 +71,7 @@ def print_standings(source: Source, policies: "PolicyPair") -> None:
     if log is None:
         return
     if source.game is None and (empty := survey(log).empty_cells):
-        say(f"That model takes {counted(empty, 'cell')} without rows to be average for the state.")
+        say(f"The state's average is used for {counted(empty, 'cell')} without rows.")
     novel = untried(source.knowledge, log, policies) & (True if source.game else source.log.played)
     if count := int(novel.sum()):
         say(f"In {counted(count, 'state')} the strategy plays an action the data does not show.")
@@ -78,8 +81,6 @@ def print_thinnest(facts: "Survey") -> None:
     """Print the cells with the fewest rows."""
     from mg_envs._support.text import counted, print_table
 
-    say(
-        f"The thinnest of {counted(facts.cells, 'cell')} ({facts.empty_cells:,} without rows):",
-        gap=True,
-    )
+    cells = f"{counted(facts.cells, 'cell')} ({facts.empty_cells:,} without rows)"
+    say(f"The thinnest of {cells}:", gap=True)
     print_table(("state", "max action", "min action", "rows"), facts.thinnest)

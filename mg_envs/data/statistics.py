@@ -3,7 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Self, TypeAlias, cast
+from typing import Self, TypeAlias, TypeGuard, cast
 
 import numpy as np
 
@@ -21,6 +21,11 @@ Rows: TypeAlias = Dataset | Iterable[Dataset]
 
 LARGEST_REWARD = 1e120
 """The squares of rewards from one over this up to this size neither overflow nor vanish."""
+
+
+def are_shards(data: object) -> TypeGuard[Iterable[Dataset]]:
+    """Return whether `data` is several datasets, and not one, a path or a data frame."""
+    return isinstance(data, Iterable) and not (isinstance(data, str) or hasattr(data, "columns"))
 
 
 class Statistics(ABC):
@@ -50,7 +55,7 @@ class Statistics(ABC):
                 "file, `Shards(path)` for a folder, or `read_log(path, ...)` for your own table."
             )
         # A data frame is iterable too, and is better refused whole than by its first column.
-        if hasattr(data, "columns") or not isinstance(data, Iterable):
+        if not are_shards(data):
             self._read(cast(Dataset, data))
             return self
         shard = None

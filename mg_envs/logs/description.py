@@ -1,4 +1,4 @@
-"""A log, and all that was inferred about its game, in sentences."""
+"""Sentences that describe a log and what was inferred about its game."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,7 +12,7 @@ from mg_envs.spec.knowledge import Knowledge
 
 
 def column_lines(provenance: Mapping[str, Any]) -> dict[str, str]:
-    """Return the columns of a log that were read, with their roles, and all that was not."""
+    """Return text, by topic, on the columns and rows of a log that were used and left out."""
     used = provenance.get("columns", {}).items()
     lines = {
         "columns": [role if own == role else f"{_quoted(own)} as {role}" for role, own in used],
@@ -34,7 +34,7 @@ def _quoted(headers: str | list[str]) -> str:
 def describe_log(
     known: Knowledge, log: Transitions, pool: bool | None = None, game: str | None = None
 ) -> list[str]:
-    """Return the log's size, its columns and its rules. `pool` and `game` are as the user gave."""
+    """Return sentences on the log's size, columns and rules. `pool` and `game` are the user's."""
     lines = [
         f"{counted(log.rows, 'transition')}, {counted(int((~known.terminal).sum()), 'state')}, "
         f"{known.n_max_actions} x {known.n_min_actions} actions.",

@@ -10,10 +10,14 @@ from mg_envs.logs.reading.joining import SEPARATOR
 
 
 def covariate_features(log: Dataset | Transitions) -> FloatArray:
-    """Return a basis [S, d] for a learner's `features=`, so that ranges share their rows.
+    """Return features [S, d] of a log's states, to pass to a learner as `features=`.
 
-    It has an indicator for each value of the state's other columns, and then each covariate: the
-    mean of the state's range, scaled so that the means span [-1, 1].
+    With them, a range of a covariate that has few rows follows the trend of the other ranges. There
+    is an indicator for each value of the state's other columns, and then one feature for each
+    covariate. That is its mean within the state's range, scaled to span [-1, 1].
+
+    Raises:
+        ValueError: if the log was read without `covariates=`.
     """
     if not (covariates := log.provenance.get("covariates")):
         raise ValueError("The log has no covariates. Name its numeric columns with covariates=.")

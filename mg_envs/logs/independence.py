@@ -10,7 +10,7 @@ from mg_envs.data.transitions import Transitions
 
 
 class PairCounts(NamedTuple):
-    """The pairs of choices that occur in each group, beside what independence expects. All [n]."""
+    """Each pair of choices in each group: its count, and that count's law under independence."""
 
     groups: IntArray
     first: IntArray
@@ -21,10 +21,10 @@ class PairCounts(NamedTuple):
 
 
 class Pairs:
-    """Two choices in each of some weighted rows, which may be independent within each stratum.
+    """Counts of pairs of choices, to test whether the two are independent within each stratum.
 
     Given how often each choice is made in a stratum, independence makes the count of a pair
-    hypergeometric. That is a sum of independent coins, and so is a sum of such counts.
+    hypergeometric. Such a count, and any sum of them, is a sum of independent Bernoulli variables.
     """
 
     def __init__(self, strata: IntArray, first: IntArray, second: IntArray, counts: FloatArray):
@@ -42,7 +42,7 @@ class Pairs:
         ]
 
     def within(self, groups: IntArray) -> PairCounts:
-        """Sum over the strata of each group, given the group of each stratum."""
+        """Return the counts summed over the strata of each group, given each stratum's group."""
         (n_strata, n_first), n_second = self._rows.shape, self._theirs[0].shape[1]
         shape = (int(groups.max() + 1) * n_first, n_second)
         pairs = groups[self._strata] * n_first + self._first, self._second
@@ -57,17 +57,17 @@ class Pairs:
 
 
 def dependence_of_moves(log: Transitions, level: float = 1e-6) -> str | None:
-    """Return the plainest sign that the moves depend on each other, or None.
+    """Describe the clearest evidence that the two moves depend on each other, or return None.
 
-    Bennett's inequality keeps false alarms below `level`, however thin the states are. Pairs are
-    tested in each state and step, in each state, and over the whole log.
+    Pairs of moves are tested over the whole log, in each state, and in each state and step.
+    Bennett's inequality keeps the chance of a false alarm below `level`, however few the rows are.
     """
     keys, strata = np.unique(log.states * (log.steps.max() + 1) + log.steps, return_inverse=True)
     states, steps = np.divmod(keys, log.steps.max() + 1)
     pairs = Pairs(strata, log.max_actions, log.min_actions, log.counts)
     for kind, groups in enumerate((0 * states, states, np.arange(len(keys)))):
         found, tests = pairs.within(groups), int(groups.max() + 1) * log.shape[1] * log.shape[2]
-        nats = _surprise(found.seen - found.mean, found.variance)
+        nats = _log_rarity(found.seen - found.mean, found.variance)
         if nats[i := nats.argmax()] > np.log(3 * tests / level):
             own = groups == found.groups[i]
             return (
@@ -79,7 +79,7 @@ def dependence_of_moves(log: Transitions, level: float = 1e-6) -> str | None:
     return None
 
 
-def _surprise(excess: FloatArray, variance: FloatArray) -> FloatArray:
+def _log_rarity(excess: FloatArray, variance: FloatArray) -> FloatArray:
     """Return -log of Bennett's bound on the chance of such an excess over the mean."""
     excess, variance = excess.clip(0) * (variance > 0), variance.clip(1e-12)
     return (variance + excess) * np.log1p(excess / variance) - excess

@@ -1,4 +1,4 @@
-"""What a log alone tells about the game behind it."""
+"""`log_knowledge`, which describes the game behind a log from the log and the user's facts."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -15,7 +15,7 @@ from mg_envs.spec.knowledge import Knowledge
 from mg_envs.spec.reward_bounds import Range
 
 _SURE_LOOP = 20
-"""Cells with this many rows and no way out are a loop of the game, and not of thin data."""
+"""A loop with no exit is taken to be real if each of its cells has this many rows."""
 
 
 def log_knowledge(
@@ -30,27 +30,32 @@ def log_knowledge(
     stationary: bool | None = None,
     complete: bool = False,
 ) -> Knowledge:
-    """Describe the game behind a log, for the offline agents, `certify` and `coverage`.
+    """Return a `Knowledge` of the game behind a log, for the offline agents and the analysis.
 
-    A state allows the actions that the log shows in it, or all of them if it shows none. What is
-    inferred from the log is listed in the result's `guesses`, on which no certificate rests.
+    Each state allows the actions that the log shows in it, or all actions if it has no rows.
+    Whatever is inferred from the log is listed in the result's `guesses`. Learners use guesses, and
+    certificates do not.
 
     Args:
-        dataset: from `read_log`, or any dataset or `Shards` with finitely many states.
-        horizon: the most steps in an episode. By default there is none if the game's rules end
-            the episodes and the steps are pooled. Otherwise it is the log's longest episode.
-        start: a state's label, or a dictionary of labels and probabilities. By default, the log's
-            first states, as often as they occur.
-        reward_range: bounds on every reward that the game can pay. A certificate needs them, and
-            the log's own extremes are no substitute.
-        discount: without a horizon, it asks for the open-ended game.
-        return_range: bounds on the rewards summed from any step to the end, which tighten it.
-        terminal: the labels of next states that end an episode, beside the empty one. By default,
-            those that the log shows play to stop in.
+        dataset: a dataset from `read_log`, or any dataset or `Shards` with finitely many states.
+        horizon: the most steps in an episode. By default there is none if the game's rules end the
+            episodes and the steps are pooled. Otherwise it is the log's longest episode.
+        start: a state's label, or a dictionary of labels and probabilities. By default, episodes
+            start in the log's first states, as often as they do there.
+        reward_range: the least and the most that a step can ever pay. A certificate needs it, since
+            the log may lack the most extreme rewards.
+        discount: what a reward one step later counts for. Without a horizon, giving a discount
+            makes the game open-ended.
+        return_range: bounds on the sum of the rewards from any step to the end of an episode.
+        terminal: the labels of the next states that end an episode, besides the empty label. By
+            default they are the states in which the log shows that play stops.
         stationary: whether all steps follow the same rules, so that their rows can be pooled. By
-            default they do in a log, unless its step column casts doubt on that.
+            default they are pooled, unless the log shows that the steps differ.
         complete: whether the log shows every state, and every action that is allowed in each.
             Otherwise a certificate must allow for any of the log's actions in any state.
+
+    Raises:
+        ValueError: if the log contradicts an argument, or leaves the start or the horizon unclear.
     """
     counts = Counts.of(dataset)
     log, (n_states, n_max, n_min) = counts.transitions, counts.transitions.shape
@@ -102,13 +107,13 @@ def log_knowledge(
 
 
 def _whole_games(log: Transitions, horizon: int | None, discount: float | None) -> bool:
-    """Return whether each row is a whole game, which the user does not ask to have repeated."""
+    """Return whether each row is a whole game, given the horizon and discount that were stated."""
     first_steps = log.has_steps and not log.steps.any()
     if horizon is not None:
         if first_steps and log.terminal.all() and log.states.any() and horizon > 1:
             raise ValueError(
-                f"The horizon is {horizon}, and every row of the log is a whole episode. Name its "
-                "next_state column (next_state=) or episode column (episode=), or leave it out."
+                f"The horizon is {horizon}, but every row of the log is a whole episode. Name its "
+                "next states (next_state=) or its episodes (episode=), or leave the horizon out."
             )
         return horizon == 1 and first_steps
     if log.terminal.all():
@@ -121,7 +126,7 @@ def _has_named_end(log: Transitions, ends: BoolArray) -> bool:
 
 
 def _ends_by_its_rules(counts: Counts, known: Knowledge) -> bool:
-    """Return whether the log's episodes run to an end that the two cannot keep away from."""
+    """Return whether the game's rules end the episodes, however the two players play."""
     log = counts.transitions
     ended = log.terminal | known.terminal[log.next_states]
     last = log.steps == log.steps.max()
@@ -146,7 +151,7 @@ def _check_steps_apart(log: Transitions, horizon: int) -> None:
         raise ValueError("Keeping the steps apart needs the log's step column (step=).")
     if log.steps.max() >= horizon:
         raise ValueError(
-            f"The horizon is {horizon}, and the log has {log.steps.max() + 1} steps, which are "
+            f"The horizon is {horizon}, but the log has {log.steps.max() + 1} steps, which are "
             "kept apart. Leave the horizon out, or pool the steps with stationary=True."
         )
 

@@ -1,4 +1,4 @@
-"""Whether a log's steps may be pooled."""
+"""Tests of whether all the steps of a log follow the same rules, so that they may be pooled."""
 
 import numpy as np
 from scipy.special import betaln, chdtrc, fdtrc, pdtr
@@ -8,11 +8,11 @@ from mg_envs.data.transitions import Transitions
 
 _FALSE_ALARM = 1e-6
 _TESTABLE = 10
-"""The rows that a cell needs at a step, for its rewards there to be compared with other steps'."""
+"""A cell's rewards at a step are compared with other steps only if it has this many rows."""
 
 
 def objection_to_pooling(log: Transitions) -> str | None:
-    """Return why the log does not bear out that all steps follow the same rules, or None."""
+    """Return a reason not to pool the steps by default, or None. Too little evidence is one."""
     if not log.steps.any():
         return None
     if log.cut_at_last_step():
@@ -25,12 +25,12 @@ def objection_to_pooling(log: Transitions) -> str | None:
 
 
 def refutation_of_pooling(log: Transitions) -> str | None:
-    """Return how the log plainly shows that its steps follow different rules, or None."""
+    """Return the evidence that the steps follow different rules, or None."""
     if not log.steps.any():
         return None
     if min(_rewards_alike(log), _rewards_overlap(log)) < _FALSE_ALARM:
         return "the rewards differ from step to step"
-    # Pooling leaves out the rows that the clock ended, unless a known game recorded them.
+    # Pooling leaves out the rows that a time limit ended, unless a known game recorded them.
     pooled = log if "fingerprint" in log.provenance else log.without_the_clock(impute=False)
     if _successors_alike(pooled) < _FALSE_ALARM:
         return "the next states differ from step to step"
@@ -54,14 +54,15 @@ def _rewards_alike(log: Transitions) -> float:
         return 1.0
     between, within = n_fine - n_coarse, counts.sum() - n_fine
     ratio = (fine - coarse) / between / (max(total - fine, 1e-12 * total) / within)
-    # Cells differ in variance, which the F distribution ignores: hence the margin of two.
+    # Cells differ in variance, which the F test ignores, so the ratio is halved for safety.
     return float(fdtrc(between, within, ratio / 2))
 
 
 def _rewards_overlap(log: Transitions) -> float:
-    """Return a p-value for a step whose rewards in a cell all lie beyond the other steps'.
+    """Return a p-value for a step whose rewards in a cell are all above or below the others.
 
-    Of n rows that are alike, k given ones do so with chance 1 / C(n, k), however small k is.
+    Among n exchangeable rows, k given ones are the k largest with chance 1 / C(n, k). So this test
+    works even for a step with very few rows.
     """
     begins = np.flatnonzero(np.diff(log.visits, prepend=-1))
     cells, k = log.cells[begins], np.bincount(log.visits, log.counts)
@@ -93,9 +94,9 @@ def _successors_alike(log: Transitions) -> float:
 
 
 def _played_throughout(log: Transitions) -> float:
-    """Return a p-value for the cell that is most lacking at a step where its state is common.
+    """Return a p-value for a cell that is all but absent at a step where its state is common.
 
-    The tests above are blind there, and pooling would vouch for what the log never shows.
+    The other tests cannot compare such a step with the rest, so pooling it would be unfounded.
     """
     by_cell = np.bincount(log.cells, log.counts)
     states = log.states[np.flatnonzero(np.diff(log.cells, prepend=-1))]

@@ -10,10 +10,10 @@ from mg_envs.data.names import clean
 from mg_envs.data.transitions import Transitions
 
 _SURE_END = 20
-"""A state that play enters this often, and never leaves, is where episodes end."""
+"""A state without rows is taken to end episodes if play enters it this many times."""
 
 _SURE_SURPLUS = 4.0
-"""In standard deviations: more than taking a random sample of the rows explains."""
+"""A surplus of this many standard deviations is more than random sampling explains."""
 
 
 def _state_index(log: Transitions, role: str, label: object) -> int:
@@ -24,7 +24,7 @@ def _state_index(log: Transitions, role: str, label: object) -> int:
 
 
 def end_states(log: Transitions, given: Iterable[object] | None) -> BoolArray:
-    """Return the states [S] that end an episode: the empty one, and those given or inferred."""
+    """Return a mask [S] of the states that end an episode, whether given or inferred."""
     played, n_states = log.played, log.shape[0]
     ends = (np.bincount(log.next_states[log.terminal], minlength=n_states) > 0) & ~played
     if log.terminal.any() and not ends.any() and not log.labels.states:
@@ -41,13 +41,13 @@ def end_states(log: Transitions, given: Iterable[object] | None) -> BoolArray:
     for label in [given] if isinstance(given, str) else given:
         state = _state_index(log, "terminal state", label)
         if played[state]:
-            raise ValueError(f"{label!r} is given as terminal, and the log shows play in it.")
+            raise ValueError(f"{label!r} is given as terminal, but the log shows play in it.")
         ends[state] = True
     return ends
 
 
 def _check_nothing_follows(log: Transitions, ends: BoolArray) -> None:
-    """Refuse to guess `ends` if play comes from nowhere: their rows may just be missing."""
+    """Refuse to infer `ends` if some state is left far more often than it is entered."""
     # With steps, starts are not counted. Without them, they explain one state's surplus.
     left, entered = _flows(log, log.steps > 0 if log.has_steps else True)
     scores = (left - entered) / np.sqrt(np.maximum(left + entered, 1))
@@ -57,14 +57,14 @@ def _check_nothing_follows(log: Transitions, ends: BoolArray) -> None:
         names = ", ".join(f"{log.labels.state(s)!r:.60}" for s in np.flatnonzero(ends)[:8])
         raise ValueError(
             f"Play enters {names}, which have no rows, and it also turns up in "
-            f"{log.labels.state(int(scores.argmax()))!r:.60} from nowhere, so rows may be missing "
-            "or misspelt. Name the states that end an episode with terminal=, or give "
-            "it no names if none does."
+            f"{log.labels.state(int(scores.argmax()))!r:.60} with no row leading there, so rows "
+            "may be missing or misspelt. Name the states that end an episode with terminal=, or "
+            "give it no names if none does."
         )
 
 
 def _flows(log: Transitions, leaving: BoolArray | bool = True) -> FloatArray:
-    """Return how often each state is left, by the entries `leaving`, and entered: [2, S]."""
+    """Return how often each state is left, counting the `leaving` entries, and entered, [2, S]."""
     n_states = log.shape[0]
     goes_on = ~log.terminal & (log.steps < log.steps.max() if log.has_steps else True)
     left = np.bincount(log.states, log.counts * leaving, n_states)

@@ -1,4 +1,4 @@
-"""A pair of policies as a CSV table under the user's labels, and back."""
+"""Writing a pair of policies as a CSV table under the user's labels, and reading it back."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -12,12 +12,7 @@ from mg_envs._support.limits import MAX_HORIZON, check_memory
 from mg_envs._support.storage import PathLike
 from mg_envs.data.export import named, write_csv
 from mg_envs.data.names import action_names, clean, state_names
-from mg_envs.logs.reading.cells import (
-    indices,
-    read_labels,
-    read_numbers,
-    read_whole_numbers,
-)
+from mg_envs.logs.reading.cells import indices, read_labels, read_numbers, read_whole_numbers
 from mg_envs.logs.reading.columns import Table, by_row
 from mg_envs.logs.reading.schema import Schema
 from mg_envs.logs.reading.tables import read_table
@@ -31,17 +26,22 @@ COLUMNS = ("step", "state", "player", "action", "probability")
 
 _SCHEMA = Schema({name: name for name in COLUMNS}, optional=frozenset({"step"}))
 _TYPED_ROUNDING = 0.0101
-"""People write a third as 0.33."""
+"""Probabilities may miss a sum of 1 by this much, since people write a third as 0.33."""
 
 
 def write_strategy(
     path: PathLike, env: Described, policies: PolicyPair, states: BoolArray | None = None
 ) -> None:
-    """Write the columns step, state, player, action and probability, atomically.
+    """Save both policies as a table with the columns step, state, player, action and probability.
 
-    There is a row for each legal action of each player, at each step and in each of `states` (a
-    mask [S]; by default all that are not terminal). Labels stay text in a spreadsheet. The table of
-    an open-ended game has no step column.
+    There is a row for each legal action of each player, in each state and at each step. An
+    open-ended game has no step column. Labels stay text in a spreadsheet.
+
+    Args:
+        path: a .csv or .tsv file, which is replaced whole or not at all.
+        env: a game, an environment or a `Knowledge`, with finitely many states.
+        policies: the pair to save.
+        states: a mask [S] of the states to write. By default it is all that are not terminal.
     """
     known = _finite(env)
     live = np.flatnonzero(~known.terminal if states is None else states & ~known.terminal)
@@ -57,21 +57,21 @@ def write_strategy(
 
     def block(step: int) -> tuple[NDArray[np.generic], ...]:
         play = np.hstack([policy_rows(known, policies[p], p, step, live) for p in PLAYERS])
-        return (np.full(len(rows), step), *labels, play[rows, columns].round(12) + 0.0)[
-            first_column:
-        ]
+        probabilities = play[rows, columns].round(12) + 0.0
+        return (np.full(len(rows), step), *labels, probabilities)[first_column:]
 
     write_csv(path, COLUMNS[first_column:], map(block, range(known.stages)))
 
 
 @dataclass(frozen=True)
 class Strategy:
-    """A strategy table, matched to a game.
+    """A strategy table that has been matched to a game.
 
     Attributes:
-        missing: the states in which the table leaves out a player at some step. Play is uniform
+        policies: the table's probabilities, as policies for that game.
+        missing: the states where the table has no rows for some player and step. Play is uniform
             there.
-        unused: the table's states that a log does not have.
+        unused: the table's states that the log does not have.
     """
 
     policies: PolicyPair
@@ -97,20 +97,23 @@ def _steps(table: Table) -> tuple[IntArray, int | None]:
 
 
 def read_strategy(path: PathLike, env: Described) -> Strategy:
-    """Read a table like those of `write_strategy`, as policies under the labels of `env`.
+    """Read a table like those of `write_strategy`, and match it to the labels of `env`.
 
     An action without a row is never played. Without a step column, play is the same at every step.
+
+    Raises:
+        ValueError: if a label is unknown, an action is illegal, or probabilities do not sum to 1.
     """
     known, table = _finite(env), read_table(path, _SCHEMA)
     steps, horizon = _steps(table)
     if horizon not in (None, known.horizon) and "horizon" not in known.guesses:
-        problem = f"It is the last step, counted from 0, and the horizon is {known.horizon}."
+        problem = f"That is the last step, counting from 0, but the horizon is {known.horizon}."
         problem = problem if known.horizon else "The game is open-ended. Leave the column out."
         raise table.fault(int(steps.argmax()), "step", problem)
     known = replace(known, horizon=horizon, ends_early=True, rewards=None, return_range=None)
     coded = read_labels(table, "state")
     names = state_names(behind(env, "game"), coded.names)
-    # One log need not show every state of another. A known game has no others.
+    # A log may lack some of the strategy's states. In a known game, such a state is an error.
     unused = sorted(set(coded.names) - set(map(clean, names)))
     if known.masks_known or len(unused) == len(set(coded.names)):
         unused = []
@@ -160,9 +163,9 @@ def _play(
         repeated[np.unique(entries, return_index=True)[1]] = False
         yield repeated, "action", "An earlier row has the same step, state, player and action."
         illegal = ~mask[states, actions] & (probabilities > 0) & known.masks_known
-        yield illegal, "action", "The game forbids that in this state."
+        yield illegal, "action", "The game forbids that action in this state."
         off = np.abs(sums[steps, states] - 1) > _TYPED_ROUNDING
-        yield off, "probability", "This player's do not sum to 1 at that step and state."
+        yield off, "probability", f"The probabilities of {player} in that state do not sum to 1."
 
     for wrong, column, problem in faults():
         if wrong.any():

@@ -22,9 +22,9 @@ class Outline:
     """The size of a dataset of any kind.
 
     Attributes:
-        episodes, steps: how many there are, or None where the data does not say.
-        coordinates: those of a continuous state, or 0 where states are indices.
-        rewards: the least, the mean and the most.
+        episodes, steps: the number of episodes and the most steps in one, or None if unknown.
+        coordinates: the length of a continuous state, or 0 if states are indices.
+        rewards: the least, the mean and the greatest reward.
     """
 
     rows: int
@@ -66,9 +66,9 @@ class Survey:
     """The play in a dataset, over all its steps together.
 
     Attributes:
-        states: those that have rows.
-        cells: the pairs of a state and a joint action that are possible. Without a game, those
-            whose two actions each occur in the state.
+        states: the number of states that have rows.
+        cells: the number of possible cells. Without a game, a cell is possible if each of its two
+            actions occurs in its state.
         empty_cells: how many of them have no row.
         shares: for "max" and "min", the share of the rows that each action has, largest first.
         thinnest: the cells with the fewest rows.
@@ -82,7 +82,13 @@ class Survey:
 
 
 def survey(dataset: Data, env: Described | None = None, top: int = 5) -> Survey:
-    """Describe a dataset with finitely many states, against the game `env` if it is known."""
+    """Return a `Survey` of a dataset with finitely many states: its play and its thinnest cells.
+
+    Args:
+        dataset: a `Dataset`, shards of one, or their `Counts`.
+        env: the game, if it is known. It says which cells are possible.
+        top: how many of the thinnest cells to list.
+    """
     counts = Counts.of(dataset)
     log, labels = counts.transitions, counts.transitions.labels
     n_states, n_max, n_min = shape = log.shape if env is None else Knowledge.of(env).shape
@@ -116,7 +122,7 @@ def survey(dataset: Data, env: Described | None = None, top: int = 5) -> Survey:
 
 
 def one_player(log: Transitions) -> str | None:
-    """Return a sentence if a side never has a choice, so that the log shows no game."""
+    """Return a warning if one side always plays the same action in each state, or else None."""
     idle = [player for player in ("min", "max") if log.seen(player).sum(axis=1).max() == 1]
     if not idle:
         return None

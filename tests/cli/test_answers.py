@@ -59,7 +59,7 @@ def test_noise_is_no_gain_and_one_row_is_no_advice(run):
     write({"L,L": (52, 100), "L,R": (49, 100), "R,L": (47, 100), "R,R": (46, 100)})
     assert "The data shows no gain over current play" in run("fit log.csv")
     write({"pass,light": (7, 18), "pass,heavy": (1, 1), "run,seven": (1, 1)})
-    assert re.search(r"run \S+ 0.00 to 1.00 0.05 1 (uniform for want|rests on)", run("fit log.csv"))
+    assert re.search(r"run \S+ 0.00 to 1.00 0.05 1 (uniform for lack|rests on)", run("fit log.csv"))
 
 
 def test_evaluate_gives_an_equilibrium_error_bars_that_hold_its_value(run):

@@ -87,7 +87,7 @@ def test_an_environment_that_breaks_keeps_its_episodes(capsys):
         ("solve my_games:Nim", "is a simulator"),
         ("fit nim --game my_games:Duel", "another game"),
         ("fit nim --out a.csv", ".npz"),
-        ("fit nim --delta 0.2", "--delta is not for"),
+        ("fit nim --delta 0.2", "--delta does not apply"),
     ],
 )
 def test_bad_input_gets_one_message(line, message, capsys):

@@ -95,7 +95,7 @@ def test_a_state_whose_rows_are_missing_is_not_taken_for_an_end(first):
     columns, short = LOG_COLUMNS[first:], (0, "x", "b", "c", 1, "END")[first - 1 :]
     assert log_knowledge(log(*[*rows, short] * 50, columns=columns), 4, "x").terminal.sum() == 1
     holed = log(*[*rows[::2], short] * 50, columns=columns)
-    with pytest.raises(ValueError, match=r"'y'.*from nowhere.*terminal="):
+    with pytest.raises(ValueError, match=r"'y'.*no row leading there.*terminal="):
         log_knowledge(holed, 4, "x")
     assert log_knowledge(holed, 4, "x", terminal="END").terminal.sum() == 1
 

@@ -91,7 +91,7 @@ def test_a_column_headed_count_that_is_none_is_not_used(read):
 
 
 def test_counts_weigh_in_the_check_of_spelling(read):
-    with pytest.raises(ValueError, match="slip for 'L'"):
+    with pytest.raises(ValueError, match="typo for 'L'"):
         read("a,b,r,count\nL,u,1,90\nR,u,0,90\nl,u,0,1\n")
 
 
@@ -194,8 +194,8 @@ def test_a_filter_keeps_the_rows_that_meet_it(read, where, rewards):
         ("y", "a sign and a value"),
         ("a!=up", "No row of column 'a'"),
         ("year=1", "Unknown column"),
-        ("y>soon", "no such number"),
-        ("day>5", "no such number"),
+        ("y>soon", "not a number or date"),
+        ("day>5", "not a number or date"),
         ("y>3000", "No row of the log is left"),
     ],
 )
@@ -241,7 +241,7 @@ def test_groups_are_resampled_together(read):
         value = estimate(known, log, uniform_policies(known), seed=0).value
         widths.append(value.high - value.low)
     assert widths == pytest.approx([4 * 0.5 / 1000**0.5, 4 * 0.5 / 20**0.5], rel=0.3)
-    with pytest.raises(NoCertificate, match="groups' rewards plainly differ"):
+    with pytest.raises(NoCertificate, match="groups' rewards clearly differ"):
         certified(log)
     assert not set.intersection(*(set(half.groups) for half in split(log)))
     with pytest.raises(ValueError, match=r"line 3.*another group"):

@@ -255,13 +255,13 @@ def test_next_states_come_from_the_episodes(read, step):
         (EPISODES.replace("g1,2", ",2"), {}, "line 3: column 'e' is empty"),
         (EPISODES.replace(",1,x", ",4,x"), {"episode": None}, "smallest step"),
         (EPISODES + "g1,4,x,a,b,0\n", {"step": None}, "line 6.*scattered"),
-        (EPISODES, {"episode": None}, "where a row leads"),
+        (EPISODES, {"episode": None}, "next states are unknown"),
         (
             EPISODES,
             {"next_state": "b", "min_action": "t", "step": None, "episode": "a"},
             "two roles",
         ),
-        ("e,t,s,a,b,r,n\n1,0,x,a,b,0,y\n1,1,x,a,b,0,\n", {"next_state": "n"}, "another state"),
+        ("e,t,s,a,b,r,n\n1,0,x,a,b,0,y\n1,1,x,a,b,0,\n", {"next_state": "n"}, "different state"),
     ],
 )
 def test_broken_episodes_are_refused(read, text, changes, message):
@@ -273,7 +273,7 @@ def test_a_log_with_the_newest_row_on_top_is_refused(read):
     lines = [f"{e},{s},a,b,0\n" for e in range(12) for s in ("first", "xy"[e % 2])]
     columns = {"next_state": None, "episode": "e"}
     assert len(read("e,s,a,b,r\n" + "".join(lines), **columns)) == 24
-    with pytest.raises(ValueError, match="newest were on top"):
+    with pytest.raises(ValueError, match="newest rows were on top"):
         read("e,s,a,b,r\n" + "".join(reversed(lines)), **columns)
 
 

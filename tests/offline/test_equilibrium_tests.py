@@ -78,7 +78,7 @@ def test_a_player_who_sees_the_other_move_is_found():
     assert tests.rejected
     assert tests.independent_moves.effect == pytest.approx(0.1, abs=0.03)
     assert tests.serial_independence.p_value is None
-    assert "true order" in str(tests)
+    assert "order of the moves" in str(tests)
     assert set(tests.to_frame().test) == {"equal payoffs", "independent moves"}
     assert tests.plot().axes[1].get_title().endswith("not tested")
 
@@ -97,3 +97,9 @@ def test_a_prize_that_no_row_happens_to_show_is_allowed_for():
     game = mg_envs.TabularGame(np.diag([1.0, 19.0])[None], np.ones((1, 2, 2, 1)), horizon=1)
     data = mg_envs.collect(game, 300, policies=mg_envs.solve(game).policies, seed=0)
     assert not mg_agents.equilibrium_tests(game, data[data.rewards < 19]).rejected
+
+
+def test_a_confidence_level_is_not_taken_for_the_chance_of_a_false_alarm():
+    game = mg_envs.make_game("RockPaperScissors-v0")
+    with pytest.raises(ValueError, match="false alarm"):
+        mg_agents.equilibrium_tests(game, mg_envs.collect(game, 50, seed=0), level=0.95)

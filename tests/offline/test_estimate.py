@@ -299,7 +299,7 @@ def test_advice_says_where_the_data_is_wanting():
         frame = estimate(known, data, pair, seed=0).advice.to_frame()
         return frame.query("player == 'max' and action == 'run'").set_index("state").note.to_dict()
 
-    assert notes([0.5, 0.5]) == {"sure": "", "thin": "uniform for want of data", "new": "no rows"}
+    assert notes([0.5, 0.5]) == {"sure": "", "thin": "uniform for lack of data", "new": "no rows"}
     assert notes([0.2, 0.8])["thin"] == "rests on few rows"
 
 
@@ -359,7 +359,7 @@ def test_no_gain_is_claimed_where_one_side_sees_the_others_move():
         log = read_log(pd.DataFrame(rows))
         found = gain(log_knowledge(log), log, seed=0)
         assert found.shows_gain == (found.max.against_best_reply.low > 0) == claimed
-        assert ("depend on each other" in found.max.verdict) != claimed
-        assert ("depend on each other" in str(found)) != claimed
+        assert ("seems to react" in found.max.verdict) != claimed
+        assert ("seems to react" in str(found)) != claimed
         bolder = exploit(log_knowledge(log), log, "max", 0.1, seed=0)
-        assert ("depend on each other" in str(bolder)) != claimed
+        assert ("seems to react" in str(bolder)) != claimed

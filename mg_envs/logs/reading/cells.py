@@ -1,4 +1,4 @@
-"""The cells of a user's table as labels and as numbers."""
+"""Reading the cells of a column as labels, numbers, dates or times."""
 
 import re
 from collections.abc import Sequence
@@ -21,10 +21,11 @@ _NUMBER = (
     r"^[-+]?((\d+|[1-9]\d{{0,2}}([{group} ']\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?$"
 )
 _LARGEST = 1e50
-"""Past this, variances and their squares overflow."""
+"""Larger numbers are refused, since their variances and the squares of those would overflow."""
 
 FILL_IN = "Fill it in, or skip and count such rows with skip_incomplete=True."
 _TYPESET = {"\u2212": "-", "[\u00a0\u202f\u2009\u2019]": " ", r"^\((.*)\)$": r"-\1"}
+"""Plain forms of a typeset minus, of spaces between thousands, of (3) for -3, and of booleans."""
 _TYPESET |= {"(?i)^true$": "1", "(?i)^false$": "0"}
 """A true minus sign, the marks that group thousands, an accountant's negative, and booleans."""
 
@@ -37,7 +38,7 @@ class Coded(NamedTuple):
 
 
 def read_labels(table: Table, role: str, *, may_be_empty: bool = False) -> Coded:
-    """Return a column as text, exactly as typed but for `clean` and a spreadsheet's escape."""
+    """Return a column as labels. Only `clean` and the removal of an escape mark change the text."""
     distinct = pc.dictionary_encode(entries(table.columns[role]), null_encoding="encode")
     names = ["" if c is None else unescaped(clean(c)) for c in distinct.dictionary.to_pylist()]
     codes = np.asarray(distinct.indices)
@@ -62,7 +63,7 @@ def whole_like(column: Coded, other: Coded) -> Coded:
 
 
 def read_ids(table: Table, role: str, *, may_be_empty: bool = False) -> IntArray:
-    """Number a column's distinct values, which may be millions: shortest first, so 9 < 10."""
+    """Return a number for each row's value. Shorter values come first, so that 9 is before 10."""
     text = entries(table.columns[role]).cast(pa.large_string()).fill_null("")
     trimmed = pc.dictionary_encode(pc.utf8_trim_whitespace(text))
     names, codes = trimmed.dictionary, np.asarray(trimmed.indices)
@@ -76,7 +77,7 @@ def read_ids(table: Table, role: str, *, may_be_empty: bool = False) -> IntArray
 def indices(
     table: Table, role: str, coded: Coded, known: Sequence[str], dtype: type = np.int32
 ) -> IntArray:
-    """Return each row's place among the labels `known`, or -1 for an empty cell."""
+    """Return the index of each row's label in `known`, or -1 for an empty cell."""
     place = {clean(name): i for i, name in enumerate(known)} | {"": -1}
     # A data frame turns a column of whole numbers with gaps into 3.0, 4.0, ...
     found = [place.get(name, place.get(name.removesuffix(".0") or name)) for name in coded.names]
@@ -88,7 +89,7 @@ def indices(
 
 
 def read_numbers(table: Table, role: str) -> FloatArray:
-    """Return a column as finite numbers. Its cells tell the decimal mark, or the schema must."""
+    """Return a column as finite numbers, or raise an error at the first cell that is not one."""
     return by_row(table.columns[role], _numbers(table, role))
 
 
@@ -104,7 +105,7 @@ def read_order(table: Table, role: str) -> NDArray[Any]:
     """Return a column of numbers, or of dates or times, as values that can be compared."""
     column = table.columns[role]
     if not pa.types.is_floating((cells := entries(column)).type):
-        with suppress(pa.ArrowInvalid):  # Long ids and nanoseconds outgrow a float's digits.
+        with suppress(pa.ArrowInvalid):  # A float would round long ids and nanoseconds.
             whole = np.asarray(cells.cast(pa.int64()))
             small = ((whole >= 0) & (whole < 2**14)).all()
             return by_row(column, whole.astype(np.int16) if small else whole)
@@ -119,7 +120,7 @@ def read_order(table: Table, role: str) -> NDArray[Any]:
 
 
 def as_times(texts: Sequence[str]) -> NDArray[Any]:
-    """Read ISO dates, or else times on a clock. NaT marks the rest, such as 01/02/2024."""
+    """Parse ISO dates or clock times. Anything else, such as 01/02/2024, becomes NaT."""
     cells = pd.Series(texts, dtype="string").str.strip()
     if cells.str.fullmatch(r"\d+(:\d\d){1,2}(\.\d+)?").fillna(False).mean() > 0.5:
         hours = cells.where(cells.str.count(":") != 1, "0:" + cells)
@@ -130,9 +131,8 @@ def as_times(texts: Sequence[str]) -> NDArray[Any]:
 
 def _numbers(table: Table, role: str) -> FloatArray:
     numbers = parse_numbers(table, role)
-    if (wrong := ~(np.abs(numbers) <= _LARGEST)).any():
-        problem = f"Expected a number, such as 0 or -1.5, no larger than {_LARGEST:g}."
-        table.refuse(role, wrong, f"{problem} {FILL_IN}")
+    table.refuse(role, np.isnan(numbers), f"Expected a number, such as 0 or -1.5. {FILL_IN}")
+    table.refuse(role, np.abs(numbers) > _LARGEST, f"Expected a number up to {_LARGEST:g} in size.")
     return numbers
 
 
@@ -141,21 +141,25 @@ def parse_numbers(table: Table, role: str) -> FloatArray:
     cells, mark, numbers = entries(table.columns[role]), table.schema.decimal, None
     if mark is None and table.separator in (",", ""):
         mark = "."
-    # Between other separators 1.500 may be 1500, until a cell such as 0.25 settles it.
-    if cells.type == pa.float64() or mark == "." or (not mark and _settles_a_point(cells[:1000])):
+    # With another separator, 1.500 may mean 1500, unless a cell such as 0.25 rules that out.
+    if (
+        cells.type == pa.float64()
+        or mark == "."
+        or (not mark and _shows_a_decimal_point(cells[:1000]))
+    ):
         with suppress(pa.ArrowInvalid):
             numbers = np.asarray(cells.cast(pa.float64()))
     if numbers is None:
-        numbers = _as_people_write(table, role, cells)
-    return numbers + 0.0  # merges -0 with 0
+        numbers = _parse_formatted(table, role, cells)
+    return numbers + 0.0  # Adding 0 turns -0 into 0.
 
 
-def _settles_a_point(cells: pa.Array) -> bool:
+def _shows_a_decimal_point(cells: pa.Array) -> bool:
     return pc.match_substring_regex(cells, _NUMBER.format(mark=",", group=".")).false_count > 0
 
 
-def _as_people_write(table: Table, role: str, cells: pa.Array) -> FloatArray:
-    """Read decimal commas, grouped thousands and typeset signs. NaN marks what is no number."""
+def _parse_formatted(table: Table, role: str, cells: pa.Array) -> FloatArray:
+    """Parse numbers with decimal commas, grouped thousands or typeset signs. Others become NaN."""
     distinct = pc.dictionary_encode(cells)
     text, codes = pc.utf8_trim_whitespace(distinct.dictionary), np.asarray(distinct.indices)
     for typeset, plain in _TYPESET.items():

@@ -1,4 +1,8 @@
-"""Columns whose chunks each list their distinct cells, so that work is done once for each."""
+"""A table of dictionary-encoded columns, in which each distinct cell is parsed only once.
+
+Each chunk of a column has its own dictionary. A column's *entries* are those dictionaries end to
+end. Most functions compute a value for each entry, and `by_row` then spreads them over the rows.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -12,6 +16,8 @@ from numpy.typing import NDArray
 from mg_envs._support.arrays import BoolArray, IntArray
 from mg_envs.logs.reading.schema import Schema
 
+_DISPENSABLE = ("episode", "step", "min_reward", "count", "done")
+
 
 @dataclass(frozen=True)
 class Table:
@@ -19,10 +25,10 @@ class Table:
 
     Attributes:
         schema: the roles that were found, with their headers as the table spells them.
-        unused: the other headers.
-        place: says where a row is in the source, such as "log.csv, line 7".
-        separator: that of a text file, and otherwise empty.
-        spare: by header, a function that returns each of the unused columns.
+        unused: the headers of the other columns.
+        place: returns where a row is in the source, such as "log.csv, line 7".
+        separator: the separator of a text file. It is empty for other sources.
+        spare: for each unused header, a function that returns its column.
     """
 
     columns: Mapping[str, pa.ChunkedArray]
@@ -36,11 +42,11 @@ class Table:
         return len(next(iter(self.columns.values())))
 
     def parts(self, kind: str) -> list[str]:
-        """Return the roles of the columns that together are the `kind`, such as the state."""
+        """Return the roles of all the columns of one kind, such as "state" and "state 1"."""
         return [role for role in self.columns if role.partition(" ")[0] == kind]
 
     def only(self, *roles: str) -> "Table":
-        """Return some columns."""
+        """Return the table with only these columns."""
         return replace(self, columns={role: self.columns[role] for role in roles})
 
     def having(self, role: str, cells: pa.ChunkedArray, header: str) -> "Table":
@@ -49,7 +55,7 @@ class Table:
         return replace(self, columns={**self.columns, role: cells}, schema=schema)
 
     def take(self, rows: IntArray) -> "Table":
-        """Return some rows, which still know their places."""
+        """Return the table with only these rows. Errors still name their original lines."""
 
         def part(column: Callable[[], pa.ChunkedArray]) -> Callable[[], pa.ChunkedArray]:
             return lambda: encoded(decoded(column()).take(rows))
@@ -62,24 +68,18 @@ class Table:
         """Return the error for a bad cell."""
         value, header = self.columns[role][int(row)].as_py(), self.schema.columns[role]
         shown = "is empty" if value is None or not str(value).strip() else f"holds {value!r:.80}"
-        if role in self.schema.optional and role in (
-            "episode",
-            "step",
-            "min_reward",
-            "count",
-            "done",
-        ):
+        if role in self.schema.optional and role in _DISPENSABLE:
             problem += f" To leave that column out, pass {role}=None."
         return ValueError(f"{self.place(int(row))}: column {header!r} {shown}. {problem}")
 
     def refuse(self, role: str, wrong: BoolArray, problem: str) -> None:
-        """Raise at the first row whose cell is `wrong`, which says so of each of its `entries`."""
+        """Raise an error at the first row whose entry is marked in `wrong`, if there is one."""
         if wrong.any():
             raise self.fault(int(by_row(self.columns[role], wrong).argmax()), role, problem)
 
 
 def encoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Return plain cells in chunks that each have a dictionary of their own."""
+    """Return a column with each chunk dictionary-encoded."""
     chunks = column.chunks or [pa.array([], column.type)]
     if pa.types.is_floating(column.type):
         # Measured numbers seldom repeat, so looking for the distinct ones would gain nothing.

@@ -15,7 +15,7 @@ _FLAG = re.compile(r"(is[ _]?)?(dones?|terminals?|terminated|game[ _]?over)", re
 
 
 def with_endings(table: Table, named: object, skip_incomplete: bool) -> Table:
-    """Empty the next state of each row that the column `named`, or else a likely one, flags."""
+    """Return the table with an empty next state in each row that is flagged as done."""
     header = next(filter(_FLAG.fullmatch, table.spare), None)
     if header and named is ... and table.columns.keys() & {"next_state", "episode"}:
         spare = dict(table.spare)
@@ -26,7 +26,7 @@ def with_endings(table: Table, named: object, skip_incomplete: bool) -> Table:
     if "done" not in table.columns:
         return table
     if not table.columns.keys() & {"next_state", "episode"}:
-        raise ValueError("done= says which rows lead nowhere. Name next_state= or episode= too.")
+        raise ValueError("done= marks where episodes end. Name next_state= or episode= too.")
     flags = by_row(table.columns["done"], cells.parse_numbers(table, "done"))
     skipped = lacking(table, "done") & skip_incomplete
     if (wrong := (flags != 0) & (flags != 1) & ~skipped).any():
@@ -35,8 +35,8 @@ def with_endings(table: Table, named: object, skip_incomplete: bool) -> Table:
         episodes = cells.read_ids(with_joined_ids(table, "episode"), "episode", may_be_empty=True)
         if (unfinished := np.bincount(episodes, flags != 0)[episodes] == 0).any():
             problem = (
-                "No row of its episode says that the game ended, so nothing says where the last "
-                "one leads. Name a column with next_state=."
+                "No row of its episode is flagged as done, so the last row's next state is "
+                "unknown. Name a column with next_state=."
             )
             raise table.fault(unfinished.argmax(), "done", problem)
     rows = pa.array(np.arange(len(table)), mask=flags == 1)

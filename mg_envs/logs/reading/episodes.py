@@ -1,4 +1,4 @@
-"""How the rows of a log follow one another, in an order that does not depend on the table's."""
+"""Linking a log's rows into episodes, and sorting them into a canonical order."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -19,14 +19,17 @@ END = -1
 
 _MANY_EPISODES = 10
 _SURE_DROP = 4.0
-"""In standard deviations: more than taking a random sample of the rows explains."""
+"""A drop in rows of this many standard deviations is more than random sampling explains."""
+REPEATED_STEP = "Its episode has that step twice. Give each episode its own id."
+TOO_LONG = f"That episode is past the limit of {MAX_HORIZON:,} steps."
+
 _NO_NEXT_STATE = "Name a column with step= or next_state=."
-_BROKEN = "Check its spelling and the columns. If rows are missing between them, pass step=None."
+_BROKEN = "Check the spelling and the columns. If rows are missing in between, pass step=None."
 _TIME_LIMIT = "Episodes end at a time limit, so the order matters. Name a column with step=."
 
 
 def arrange(table: Table, columns: dict[str, Any]) -> IntArray | slice | None:
-    """Add the steps and next states that the rows imply. Return the order of play, if known."""
+    """Add the implied steps and next states to `columns`. Return the order of play, if known."""
     states, next_states = columns["states"], columns.get("next_states")
     episodes, steps = columns.get("episodes"), columns.get("steps")
     if episodes is None:
@@ -34,7 +37,7 @@ def arrange(table: Table, columns: dict[str, Any]) -> IntArray | slice | None:
             _check_all_go_on(table, steps)
             columns["next_states"] = states.copy()
         elif next_states is None and steps is not None and steps.any():
-            problem = "Nothing says where a row leads. Name a column with next_state= or episode=."
+            problem = "The next states are unknown. Name a column with next_state= or episode=."
             raise table.fault(int((steps > 0).argmax()), "step", problem)
         columns.setdefault("next_states", np.full_like(states, END))
         if next_states is None:
@@ -52,12 +55,12 @@ def arrange(table: Table, columns: dict[str, Any]) -> IntArray | slice | None:
     following, gaps = states[order][1:], np.diff(steps[order])
 
     def refuse(wrong: BoolArray, later: bool, role: str, problem: str) -> None:
-        """Raise at the topmost row on one side of the `wrong` pairs of neighbours."""
+        """Raise an error at the first or the `later` row of the topmost `wrong` pair."""
         if (wrong := wrong & same).any():
             rows = np.arange(len(states))[order][np.flatnonzero(wrong) + later]
             raise table.fault(rows.min(), role, problem)
 
-    refuse(gaps == 0, True, "step", "Its episode has that step twice. Give each its own id.")
+    refuse(gaps == 0, True, "step", REPEATED_STEP)
     if next_states is None:
         columns["next_states"] = np.empty_like(states)
         columns["next_states"][order] = np.append(np.where(same, following, END), np.int32(END))
@@ -65,34 +68,38 @@ def arrange(table: Table, columns: dict[str, Any]) -> IntArray | slice | None:
         timed = table.columns.keys() & {"step", "order"}
         remedy = _BROKEN if timed else _TIME_LIMIT
         broken = (next_states[order][:-1] != following) & (gaps == 1)
-        refuse(broken, False, "next_state", f"Its next step is in another state. {remedy}")
+        refuse(
+            broken,
+            False,
+            "next_state",
+            f"The next row of its episode has a different state. {remedy}",
+        )
     return order
 
 
 def _check_all_go_on(table: Table, steps: IntArray | None) -> None:
-    """Refuse to take every row to lead on, if the steps' numbers of rows show that some do not."""
+    """Refuse a log without episodes whose last step has far fewer rows than its first."""
     if steps is None or "count" in table.columns:
         return
     rows = np.bincount(steps)
     if rows[0] - rows[-1] > _SURE_DROP * np.sqrt(rows[0] + rows[-1]):
         problem = (
-            f"Only {rows[-1]:,} rows have that step, and {rows[0]:,} the first, so episodes end at "
-            "different steps. Nothing says where. Name a column with episode=."
+            f"Only {rows[-1]:,} rows have that step, and {rows[0]:,} have the first, so episodes "
+            "end at different steps. Name a column with episode= to show where each one ends."
         )
         raise table.fault(int(steps.argmax()), "step", problem)
 
 
 def steps_from_order(table: Table, episodes: IntArray, implies_next: bool) -> IntArray:
-    """Number each episode's rows from the top. They must be adjacent, as no shuffled ones are."""
+    """Number each episode's rows from the top. An episode whose rows are scattered is refused."""
     starts = np.flatnonzero(np.diff(episodes, prepend=-1))
     lengths = np.diff(starts, append=len(episodes))
     if len(resumed := np.delete(starts, np.unique(episodes[starts], return_index=True)[1])):
-        problem = "That episode's rows are scattered, so their order is in doubt. "
+        problem = "That episode's rows are scattered, so their order is unknown. "
         problem += _NO_NEXT_STATE if implies_next else _TIME_LIMIT
         raise table.fault(resumed[0], "episode", problem)
     if lengths.max() > MAX_HORIZON:
-        problem = f"That episode is past the limit of {MAX_HORIZON:,} steps."
-        raise table.fault(starts[lengths.argmax()], "episode", problem)
+        raise table.fault(starts[lengths.argmax()], "episode", TOO_LONG)
     if implies_next and "state" in table.columns:
         states = cells.read_ids(table, "state", may_be_empty=True)
         check_direction(table, "episode", states, np.arange(len(states)), starts)
@@ -108,13 +115,13 @@ def check_direction(
         remedy = "Or reverse the rows." if role == "episode" else "It must rise as play goes on."
         problem = (
             "Every episode's last row has the same state and the first rows differ, as if the "
-            f"newest were on top. {_NO_NEXT_STATE} {remedy}"
+            f"newest rows were on top. {_NO_NEXT_STATE} {remedy}"
         )
         raise table.fault(lasts[0], role, problem)
 
 
 def _time_limited(states: IntArray, next_states: IntArray, episodes: IntArray) -> bool:
-    """Return whether the longest episodes end because time is up, which only steps can express."""
+    """Return whether the longest episodes end at a time limit, and not by the game's rules."""
     lengths = np.bincount(episodes)
     ended = (next_states == END) | ~np.isin(next_states, states)
     last = (lengths == lengths.max())[episodes] & ended
@@ -123,7 +130,7 @@ def _time_limited(states: IntArray, next_states: IntArray, episodes: IntArray) -
 
 
 def sort_by_contents(columns: dict[str, Any]) -> None:
-    """Sort a dataset's columns by all of them, rewards last, so that sums round alike."""
+    """Sort the rows by all their columns, so that sums do not depend on the table's order."""
     distinct = pc.dictionary_encode(columns["rewards"])
     values, places = np.unique(np.asarray(distinct.dictionary), return_inverse=True)
     ranks = places.astype(np.min_scalar_type(-len(values)))[np.asarray(distinct.indices)]

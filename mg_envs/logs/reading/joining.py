@@ -1,4 +1,4 @@
-"""Several columns as one label, and numbers as the ranges that they fall in."""
+"""Joining several columns into one label, and cutting numeric covariates into ranges."""
 
 import itertools
 import re
@@ -20,7 +20,7 @@ _RANGES = 4
 
 
 def joined(table: Table, kind: str, parts: Sequence[pa.Array]) -> Table:
-    """Replace the columns of one kind by their `parts` in a row. It is empty if any part is."""
+    """Replace the columns of one kind by one that joins `parts`. It is empty where any part is."""
     roles = table.parts(kind) + table.parts("covariates") * (kind == "state")
     separator = pa.scalar(SEPARATOR, pa.large_string())
     column = pc.binary_join_element_wise(*parts, separator).fill_null("")
@@ -43,15 +43,15 @@ def with_joined_ids(table: Table, kind: str) -> Table:
 def with_joined_states(
     table: Table, used: BoolArray, cuts: Sequence[Sequence[float] | None], exact_labels: bool
 ) -> tuple[Table, dict[str, Any]]:
-    """Make labels such as "down=3, yards<4", and return each covariate's cuts and ranges.
+    """Join the state's columns and covariates into labels such as "down=3, yards <4".
 
-    Only the rows `used` must be sound. A range is listed with its mean.
+    Also return each covariate's cuts and the mean of each range. Only the rows `used` are checked.
     """
     labels, numeric, later = (table.parts(kind) for kind in ("state", "covariates", "next_state"))
     if later and len(later) != len(labels + numeric):
         raise ValueError(
             f"The state is in {len(labels + numeric)} columns and the next state in {len(later)}. "
-            "With next_state=, name one for each of state= and then of covariates=, in their "
+            "Give next_state= one column for each of state= and then of covariates=, in the same "
             "order. Or pass next_state=None, and name the episodes."
         )
     if len(labels) < 2 and not numeric:
@@ -113,7 +113,7 @@ def _numbers(table: Table, role: str, needed: BoolArray) -> FloatArray:
 
 
 def _edges(header: str, numbers: FloatArray, given: Sequence[float] | None) -> FloatArray:
-    """Return the cuts: those given, or else ones that share the rows about equally."""
+    """Return the given cuts, or else cuts that put about equally many rows in each range."""
     if given is None:
         if len(distinct := np.unique(numbers)) <= _RANGES:
             return distinct[1:]

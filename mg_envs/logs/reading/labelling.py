@@ -1,4 +1,4 @@
-"""A table's states and actions as indices under their labels."""
+"""Numbering a table's states and actions, and checking the spelling of their labels."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -21,7 +21,7 @@ MAX_LOG_ACTIONS = 1000
 
 
 def labelled(table: Table, columns: dict[str, Any], game: Any, checked: Sequence[str]) -> Labels:
-    """Add the states and actions to `columns`. Refuse likely slips in the roles `checked`."""
+    """Add the states and actions to `columns`. Refuse likely typos in the roles `checked`."""
     known = getattr(game, "knowledge", game)
     labels = Labels(
         _states(table, columns, game),
@@ -64,14 +64,14 @@ def _actions(table: Table, columns: dict[str, Any], known: Any, player: str) -> 
     columns[f"{role}s"] = played = cells.indices(table, role, coded, names, np.int16)
     masked = known is not None and known.masks_known
     if masked and not (legal := known.mask(player)[columns["states"], played]).all():
-        raise table.fault(legal.argmin(), role, "The game forbids that in this state.")
+        raise table.fault(legal.argmin(), role, "The game forbids that action in this state.")
     return names
 
 
 def _check_spelling(
     table: Table, columns: dict[str, Any], names: Sequence[str], *roles: str
 ) -> None:
-    """Refuse a likely slip among the labels of `roles`, at its first row."""
+    """Refuse a likely typo among the labels of `roles`, at its first row."""
     codes = {role: columns[f"{role}s"] for role in roles if role in table.columns}
 
     @cache
@@ -81,11 +81,8 @@ def _check_spelling(
         return np.asarray(np.sum(found, 0))
 
     for label, reason in suspects(names, rows):
-        if (
-            reason == MARKER
-            and "state" in codes
-            and _opens_episodes(columns, codes["state"] == label)
-        ):
+        marks_a_state = reason == MARKER and "state" in codes
+        if marks_a_state and _opens_episodes(columns, codes["state"] == label):
             continue
         row, role = min((f.argmax(), r) for r, c in codes.items() if (f := c == label).any())
         if role == "next_state":
@@ -94,7 +91,7 @@ def _check_spelling(
 
 
 def _opens_episodes(columns: dict[str, Any], chosen: BoolArray) -> bool:
-    """Return whether `chosen` are the episodes' first rows, where "the last move" is truly NA."""
+    """Return whether `chosen` marks exactly the first rows, where a state may well be "NA"."""
     if "steps" in columns:
         return np.array_equal(chosen, columns["steps"] == 0)
     episodes = columns.get("episodes")

@@ -1,4 +1,4 @@
-"""A user's log of two-sided play, as a dataset."""
+"""`read_log`, which turns a user's table of two-sided play into a dataset."""
 
 import inspect
 from collections.abc import Mapping, Sequence
@@ -56,47 +56,54 @@ def read_log(
     exact_labels: bool = False,
     exact_rewards: bool = False,
 ) -> Dataset:
-    """Read a table with one transition a row. The arguments up to `min_reward` name its columns.
+    """Read a table with one move in each row, and return it as a `Dataset`.
 
-    Where the default is `...`, the column with the argument's own name is used if there is one, and
-    None leaves it out. The provenance lists the `columns` that were used, the `unused_columns`, and
-    the numbers of rows `left_out`. Labels are numbered in a canonical order and the rows are
-    sorted, so the dataset does not depend on the table's order. Where episodes end, the last state
-    is the end, labelled "".
+    The arguments from `max_action` to `min_reward` name the table's columns. Where the default is
+    `...`, a column with the argument's own name is used if there is one, and None ignores that
+    column. The result does not depend on the order of the rows. Episodes end in an extra state with
+    the label "". The dataset's `provenance` lists the `columns` that were used, the
+    `unused_columns`, and how many rows were `left_out`.
 
     Args:
         path: a CSV, TSV, .xlsx, Parquet or Feather file, a data frame, or a dictionary of columns.
-        reward: the max player's.
-        state: without it, the game has one state. Several make labels like "balls=1, strikes=2".
-        next_state: empty where the episode ends. Without it, a row leads to the next one of its
-            `episode`; with neither, every row is a whole episode.
-        step: any number, date or time that rises in an episode. If it counts the moves, a gap means
-            that rows are missing, and a row whose next state is thus unknown is left out.
-        order: the same, where a gap never means a missing row.
+        max_action: the action of the player who wants high rewards.
+        min_action: the opponent's action.
+        reward: the max player's reward.
+        state: one column or several, which give labels like "balls=1, strikes=2". Without it, the
+            game has one state.
+        next_state: empty where the episode ends. Without it, a row leads to the next row of its
+            `episode`. With neither, every row is a whole episode.
+        episode: one or several columns whose values the rows of an episode share.
+        step: a number, date or time that rises within an episode. If it counts the moves, a gap
+            means that rows are missing, and a row whose next state is then unknown is left out.
+        order: like `step`, except that a gap never means a missing row.
         count: how many plays a row stands for.
-        group: rows that may depend on each other, such as one kicker's, to be resampled together.
-        covariates: numeric columns. Each is cut into four ranges, or at the cuts that a dictionary
-            gives it, and the range joins the state. `covariate_features` gives their features.
-        done: true where the game ended, whatever `next_state` holds. By default a column with a
-            header such as "done", "terminal" or "terminated".
-        min_reward: the min player's reward, to check that the sum of both is constant.
-        where: conditions such as "season=2023,2024", "play!=punt" and "yards<=10", which a row must
-            all meet. Or a dictionary of columns and their allowed values.
-        skip_incomplete: leave out the rows that lack a value, rather than stop at the first.
-        assume_representative: states that whether a row was left out has nothing to do with how its
-            move turned out. A log that lost rows is certified only then.
-        game: a game, environment or `Knowledge` whose labels, or indices, the table uses.
-        decimal: "." or ",", needed only where the numbers leave it open, as 1,234 does.
-        encoding: that of a text file.
-        sheet: that of a workbook which has several.
-        exact_labels: take labels as they are, even a likely typo or a rare "NA".
-        exact_rewards: states that counted rows hold each play's reward, though like averages.
+        group: marks rows that may depend on each other, such as one kicker's.
+        covariates: numeric columns whose ranges become part of the state. Each is cut into four
+            ranges, or at the points that a dictionary gives for it.
+        done: true where the game ended, whatever `next_state` holds. By default it is a column with
+            a header such as "done", "terminal" or "terminated".
+        min_reward: the min player's reward, to check that the two rewards have a constant sum.
+        where: conditions that a row must all meet, such as "season=2023,2024", "play!=punt" and
+            "yards<=10". It may also be a dictionary of columns and their allowed values.
+        skip_incomplete: leave out the rows that lack a value, instead of raising an error.
+        assume_representative: state that whether a row was left out has nothing to do with how its
+            move turned out. A log that lost rows can be certified only then.
+        game: a game, environment or `Knowledge` whose labels or indices the table uses.
+        decimal: the decimal mark, "." or ",". It is needed only for ambiguous numbers like 1,234.
+        encoding: the encoding of a text file.
+        sheet: the sheet to read, if a workbook has several.
+        exact_labels: accept every label as it is, even a likely typo or a rare "NA".
+        exact_rewards: state that the rewards of rows with a `count` are not averages.
+
+    Raises:
+        ValueError: if the table is malformed or ambiguous. The message names the line and the fix.
     """
     return read_with_columns(extra=(), **locals())[0]
 
 
 class Extra(NamedTuple):
-    """A column beside a dataset's rows: their `codes`, and each code's number if it is numeric."""
+    """A further column: each row's code, and the number behind each code if it is numeric."""
 
     codes: IntArray
     numbers: FloatArray | None
@@ -105,7 +112,7 @@ class Extra(NamedTuple):
 def read_with_columns(
     path: Any, extra: Sequence[str], **options: Any
 ) -> tuple[Dataset, list[Extra]]:
-    """Do as `read_log` does with these options, and return the columns `extra` too."""
+    """Return what `read_log` does with these options, and also the columns named in `extra`."""
     bound = inspect.signature(read_log).bind(path, **options)
     bound.apply_defaults()
     given = SimpleNamespace(**bound.arguments)
@@ -121,9 +128,8 @@ def read_with_columns(
         table = weights.settle_count(table, declined=given.count is None)
         provenance = roles.origin(path, table) | roles.filtering(table, filters)
         bar.update()
-        checked = ["max_action", "min_action"] + ["state"] * (
-            len(table.parts("state")) < 2 and not cuts
-        )
+        joins_states = len(table.parts("state")) > 1 or cuts  # Joining checks their spelling.
+        checked = ["max_action", "min_action"] + ["state"] * (not joins_states)
         table, columns, notes = _rows_in_use(table, given, filters, list(cuts.values()))
         columns |= _numeric_columns(table, columns.get("episodes"))
         numbers = {role: _extra(table, role, columns) for role in table.parts("compare")}
@@ -131,8 +137,8 @@ def read_with_columns(
             table, columns, game, checked * (known is None and not given.exact_labels)
         )
         bar.update()
-        in_play = arrange(table, columns)
-        del table  # Its memory serves the sorting.
+        play_order = arrange(table, columns)
+        del table  # This frees its memory before the sorting.
         labels = mark_ends(columns, labels, known)
         notes["averages"] = (
             "counts" in columns and _repeat_rows(columns) and not given.exact_rewards
@@ -140,10 +146,10 @@ def read_with_columns(
         notes["groups_differ"] = "groups" in columns and groups_differ(
             *(columns[name] for name in ("groups", "rewards", *_CELL))
         )
-        if in_play is None:
+        if play_order is None:
             sort_by_contents(columns)
         else:
-            columns = {name: column[in_play] for name, column in columns.items()}
+            columns = {name: column[play_order] for name, column in columns.items()}
         extras = [Extra(columns.pop(role), own) for role, own in numbers.items()]
         provenance |= {name: note for name, note in notes.items() if note}
         return Dataset.adopting(**columns, labels=labels, provenance=provenance), extras
@@ -152,7 +158,7 @@ def read_with_columns(
 def _rows_in_use(
     table: Table, given: SimpleNamespace, filters: Sequence[Condition], cuts: Sequence[Any]
 ) -> tuple[Table, dict[str, Any], dict[str, Any]]:
-    """Return those rows with one column for each role, their episodes and steps, and notes."""
+    """Return the rows to keep, their episodes and steps, and notes for the provenance."""
     table = with_joined_ids(with_joined_ids(table, "episode"), "group")
     wanted = np.ones(len(table), np.bool_)
     for role, condition in zip(table.parts("where"), filters, strict=True):
@@ -181,15 +187,12 @@ def _rows_in_use(
 
 
 def _extra(table: Table, role: str, columns: dict[str, Any]) -> FloatArray | None:
-    """Add a column's codes to `columns`. Return each code's number, if most are numbers."""
+    """Add a column's codes to `columns`. If it is mostly numeric, return each code's number."""
     columns[role] = codes = cells.read_ids(table, role, may_be_empty=True)
     numbers = np.empty(codes.max() + 1)
     numbers[codes] = by_row(table.columns[role], cells.parse_numbers(table, role))
-    return (
-        np.where(np.isfinite(numbers), numbers, np.nan)
-        if np.isfinite(numbers).mean() > 0.5
-        else None
-    )
+    finite = np.isfinite(numbers)
+    return np.where(finite, numbers, np.nan) if finite.mean() > 0.5 else None
 
 
 def _nothing_left(left_out: Mapping[str, Any]) -> str:
@@ -209,7 +212,7 @@ def _numeric_columns(table: Table, episodes: IntArray | None) -> dict[str, Any]:
         if episodes is not None:
             firsts = np.unique(episodes, return_index=True)[1]
             if (strays := groups != groups[firsts][episodes]).any():
-                problem = "Its episode began in another group, and a group holds whole episodes."
+                problem = "Its episode began in another group. Keep each episode in one group."
                 raise table.fault(int(strays.argmax()), "group", problem)
     return columns
 

@@ -19,7 +19,7 @@ _OUTCOMES = ("reward", "min_reward", "next_state", "done")
 
 
 def schema_of(options: SimpleNamespace, others: Mapping[str, list[str]]) -> Schema:
-    """Return the schema for `read_log`'s options, and the headers of some `others` by role."""
+    """Return the schema for `read_log`'s options. `others` gives further headers by role."""
     given = {role: getattr(options, role) for role in _ROLES} | dict(others)
     if options.state is None and options.next_state is ...:
         given["next_state"] = None
@@ -53,7 +53,7 @@ def origin(path: Any, table: Table) -> dict[str, Any]:
 
 
 def check_roles(table: Table, known: Any) -> None:
-    """Ask for the columns that are needed and not named."""
+    """Raise an error that lists the columns which are needed and were not named."""
     needed = ["max_action", "min_action", "reward"]
     if known is not None and known.n_states is None:
         raise ValueError("The game must have finitely many states, and a column must name them.")
@@ -68,7 +68,7 @@ def check_roles(table: Table, known: Any) -> None:
 
 
 def filtering(table: Table, filters: Sequence[Condition]) -> dict[str, Any]:
-    """Return the conditions, and any column among them that holds a move's outcome."""
+    """Return provenance that records the filters, and any filtered column that is an outcome."""
     headers = table.schema.columns
     outcomes = {headers[role] for kind in _OUTCOMES for role in table.parts(kind)}
     chosen_by = sorted(outcomes & {headers[role] for role in table.parts("where")})

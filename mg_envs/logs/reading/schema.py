@@ -1,7 +1,7 @@
 """What the reader must be told about a table."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
@@ -11,10 +11,10 @@ class Schema:
     Attributes:
         columns: the header for each role. Once a table is read, its columns go by their roles.
             A role's further columns are numbered: "state", "state 1", "state 2".
-        optional: the roles whose header is only a suggestion, so that the table may lack it.
-        decimal: "." or ",", or None if the numbers tell.
+        optional: the roles whose column the table need not have.
+        decimal: "." or ",", or None to infer the decimal mark from the numbers.
         shared: the roles whose column may have another role too.
-        short_rows: whether a line with too few cells is a row without values, and no error.
+        short_rows: whether a line with too few cells counts as a row of missing values.
     """
 
     columns: Mapping[str, str]
@@ -24,10 +24,6 @@ class Schema:
     shared: frozenset[str] = frozenset()
     sheet: str | None = None
     short_rows: bool = False
-
-    def with_point(self) -> "Schema":
-        """Return the same with a decimal point."""
-        return replace(self, decimal=".")
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):

@@ -26,7 +26,7 @@ _NUMERIC = ("reward", "min_reward", "step", "order", "count", "done", "covariate
 
 
 class Condition(NamedTuple):
-    """A column is among `values`, or not among them, or compares so with the only one."""
+    """A filter on one column. `sign` is "=" or "!=" for a list of values, or a comparison."""
 
     column: str
     sign: str
@@ -59,7 +59,7 @@ def _listed(values: object) -> tuple[str, ...]:
 
 
 def passing(table: Table, role: str, condition: Condition) -> BoolArray:
-    """Return the rows that meet a condition. An empty cell passes no comparison of sizes."""
+    """Return a mask of the rows that meet a condition. An empty cell fails every comparison."""
     if condition.sign in _COMPARISONS:
         return _compared(table, role, condition)
     coded = cells.read_labels(table, role, may_be_empty=True)
@@ -84,14 +84,17 @@ def _compared(table: Table, role: str, condition: Condition) -> BoolArray:
     if limit is None:
         limit = pd.to_numeric(condition.values[0], errors="coerce")
     if pd.isna(limit) or np.asarray(limit).dtype.kind not in values.dtype.kind + "if":
-        raise ValueError(f"In where=, {str(condition)!r:.80} compares with no such number or date.")
+        raise ValueError(
+            f"In where=, the limit in {str(condition)!r:.80} is not a number or date like those in "
+            "its column."
+        )
     passed = np.zeros(len(table), np.bool_)
     passed[filled] = _COMPARISONS[condition.sign](values, limit)
     return passed
 
 
 def marked(table: Table, role: str, pattern: str = "^$") -> BoolArray:
-    """Return the rows whose cell matches `pattern`. By default, those that are empty."""
+    """Return a mask of the rows whose cell matches `pattern`, or by default is empty."""
     text = pc.utf8_trim_whitespace(entries(table.columns[role]).cast(pa.large_string()))
     return by_row(
         table.columns[role], np.asarray(pc.match_substring_regex(text.fill_null(""), pattern))
@@ -99,7 +102,7 @@ def marked(table: Table, role: str, pattern: str = "^$") -> BoolArray:
 
 
 def lacking(table: Table, role: str, exact_labels: bool = False) -> BoolArray:
-    """Return the rows without a value in a column: it is empty, or says NA or the like."""
+    """Return a mask of the rows whose cell is empty, or holds a marker such as NA."""
     kind = role.partition(" ")[0]
     if kind in _NUMERIC:
         return marked(table, role, _NO_NUMBER)
@@ -108,7 +111,7 @@ def lacking(table: Table, role: str, exact_labels: bool = False) -> BoolArray:
 
 
 def once_an_episode(table: Table, chosen: BoolArray) -> bool:
-    """Return whether each episode has one of these rows, as where "the last move" is truly NA."""
+    """Return whether each episode has exactly one `chosen` row, as its first state could be NA."""
     if "episode" not in table.columns:
         return False
     ids = cells.read_ids(table, "episode", may_be_empty=True)
@@ -116,7 +119,7 @@ def once_an_episode(table: Table, chosen: BoolArray) -> bool:
 
 
 def incomplete(table: Table, exact_labels: bool) -> BoolArray:
-    """Return the rows that lack a value which is needed. A next state may be wholly empty."""
+    """Return a mask of the rows that lack a needed value. A next state may be wholly empty."""
     found = np.zeros(len(table), np.bool_)
     for role in table.columns:
         if not role.startswith(("where", "compare", "next_state")):

@@ -1,4 +1,4 @@
-"""The steps of a log whose rows are only ordered, have gaps, or are partly left out."""
+"""Finding the steps of a log whose rows are only ordered, have gaps or are partly left out."""
 
 from typing import Any
 
@@ -11,32 +11,33 @@ from mg_envs._support.arrays import BoolArray, IntArray
 from mg_envs._support.limits import MAX_HORIZON
 from mg_envs.logs.reading import cells
 from mg_envs.logs.reading.columns import Table, decoded, encoded
-from mg_envs.logs.reading.episodes import check_direction, steps_from_order
+from mg_envs.logs.reading.episodes import REPEATED_STEP, TOO_LONG, check_direction, steps_from_order
 from mg_envs.logs.reading.selection import lacking, marked
 
 ONLY_STATE = "start"
 """The state of a log that has no state column."""
 
 _COUNTING, _ORDERING = 0.5, 0.25
-"""A column counts the moves if this share of its rises are by 1. Below the other, it orders."""
+"""The least share of rises by 1 in a column that counts moves, and the most in one that orders."""
 
 _SURE_RISES = 10
 _LONG_GAP, _FEW_ROWS = 5, 0.01
-"""Steps stray if they lie this far past twice all others, in under this share of the rows."""
+"""Steps are outliers if they exceed twice all others by this gap, in under this share of rows."""
 
 
 def sequenced(table: Table, wanted: BoolArray, used: BoolArray) -> tuple[Table, dict[str, Any]]:
-    """Return the rows `used`, with their episodes and steps. The others `wanted` are incomplete.
+    """Return the rows marked `used`, and their episodes and steps.
 
-    Where the next states come from the episodes, each row's is fixed before any row is left out. A
-    row whose successor is unknown is left out too, so that no transition crosses a gap.
+    `wanted` marks the rows that passed the filter, including incomplete ones. Next states that come
+    from the order of an episode are found before any row is left out. A row whose successor is
+    unknown is left out too, so that no transition crosses a gap.
     """
     clock = next((role for role in ("step", "order") if role in table.columns), None)
     implied, whole = "next_state" not in table.columns, bool(used.all())
     if "episode" not in table.columns:
         table = table if whole else table.take(np.flatnonzero(used))
         if clock == "order" and implied and "state" in table.columns:
-            raise ValueError("Nothing says where a row leads. Name a column with episode=.")
+            raise ValueError("order= needs the episodes too. Name their column with episode=.")
         return table, {"steps": _counted_steps(table)} if clock == "step" else {}
     if clock is None and (whole or not implied):
         table = table if whole else table.take(np.flatnonzero(used))
@@ -74,15 +75,13 @@ def _without_strays(table: Table, steps: IntArray) -> IntArray:
     shown = np.flatnonzero(rows := np.bincount(steps))
     for usual in shown[:-1][np.diff(shown) > shown[:-1] + _LONG_GAP]:
         if rows[usual + 1 :].sum() < _FEW_ROWS * len(steps):
-            problem = (
-                "That is far past the steps of the other rows, and none lies between. Correct it."
-            )
+            problem = "That is far past the steps of all the other rows. Correct it."
             raise table.fault(int((steps > usual).argmax()), "step", problem)
     return steps
 
 
 def _check_rising(table: Table, clock: str, episodes: IntArray, values: NDArray[Any]) -> None:
-    """Refuse a clock that falls from one value in every episode, and stops at different ones."""
+    """Refuse a column that counts down from the same value in every episode."""
     same = episodes[1:] == episodes[:-1]
     if same.sum() < _SURE_RISES or not (values[1:] < values[:-1])[same].all():
         return
@@ -95,12 +94,12 @@ def _check_rising(table: Table, clock: str, episodes: IntArray, values: NDArray[
 def _placed(
     table: Table, clock: str | None, skipped: BoolArray, used: BoolArray
 ) -> tuple[BoolArray, BoolArray]:
-    """Return the rows that have a place in an episode in use, and those a lost row may follow."""
+    """Return masks of the rows with a known episode and order, and of those before a lost row."""
     ids = cells.read_ids(table, "episode", may_be_empty=True)
-    homeless = lacking(table, "episode") & ~used
-    timeless = lacking(table, clock) & ~used if clock else homeless
-    placed = np.isin(ids, ids[used]) & ~homeless & ~timeless
-    lost, rows = skipped & (homeless | timeless), np.flatnonzero(placed)
+    no_episode = lacking(table, "episode") & ~used
+    no_time = lacking(table, clock) & ~used if clock else no_episode
+    placed = np.isin(ids, ids[used]) & ~no_episode & ~no_time
+    lost, rows = skipped & (no_episode | no_time), np.flatnonzero(placed)
     unsure = np.zeros(len(table), np.bool_)
     in_file_order = np.count_nonzero(np.diff(ids[rows])) + 1 == len(np.unique(ids[rows]))
     if in_file_order and clock:
@@ -109,16 +108,16 @@ def _placed(
     if in_file_order:
         above = rows.searchsorted(np.flatnonzero(lost)) - 1
         unsure[rows[above[above >= 0]]] = True
-    elif (lost & homeless).any() and "next_state" not in table.columns:
-        problem = "The rows are in no order, so any episode may lack this one. Fill it in."
-        raise table.fault((lost & homeless).argmax(), "episode", problem)
+    elif (lost & no_episode).any() and "next_state" not in table.columns:
+        problem = "The rows are in no order, so it could belong to any episode. Fill it in."
+        raise table.fault((lost & no_episode).argmax(), "episode", problem)
     else:
         unsure = np.isin(ids, ids[lost])
     return placed, unsure
 
 
 def _steps(table: Table, clock: str, episodes: IntArray) -> IntArray:
-    """Return steps from 0. A column that counts the moves keeps its gaps, and an order has none."""
+    """Return steps counted from 0. Gaps are kept only if the column counts the moves."""
     values = cells.read_order(table, clock)
     _check_rising(table, clock, episodes, values)
     kind = values.dtype.kind
@@ -129,25 +128,20 @@ def _steps(table: Table, clock: str, episodes: IntArray) -> IntArray:
     order = np.lexsort((values, episodes))
     same, ranked = np.diff(episodes[order]) == 0, values[order]
     if (tied := same & (ranked[1:] == ranked[:-1])).any():
-        problem = "Its episode has that step twice. Give each its own id."
-        raise table.fault(order[1:][tied].min(), clock, problem)
+        raise table.fault(order[1:][tied].min(), clock, REPEATED_STEP)
     rises = np.diff(ranked) if counts else np.ones(len(same), np.int64)
-    if (
-        from_start
-        and len(np.unique(values)) == len(values) == np.ptp(values) + 1
-        and episodes.any()
-    ):
+    all_differ = from_start and len(np.unique(values)) == len(values)
+    if all_differ and len(values) == np.ptp(values) + 1 and episodes.any():
         counts = False  # It numbers all the table's rows, and none is missing.
     if counts and _counts_moves(table, order, same, rises, from_start):
-        if from_start and (len(np.unique(values)) < len(values) or not episodes.any()):
+        if from_start and not (all_differ and episodes.any()):
             return _without_strays(table, steps)
     else:
         rises = np.ones(len(same), np.int64)
     totals = np.append(0, np.cumsum(rises * same))
     totals -= np.maximum.accumulate(totals * np.append(True, ~same))
     if totals.max() >= MAX_HORIZON:
-        problem = f"That episode is past the limit of {MAX_HORIZON:,} steps."
-        raise table.fault(order[totals.argmax()], "episode", problem)
+        raise table.fault(order[totals.argmax()], "episode", TOO_LONG)
     if "next_state" not in table.columns and "state" in table.columns:
         states = cells.read_ids(table, "state", may_be_empty=True)
         check_direction(table, clock, states, order, np.flatnonzero(totals == 0))
@@ -176,8 +170,9 @@ def _counts_moves(
         raise table.fault(
             order[1:][same & (rises > 1)].min(),
             "step",
-            "Its episode lacks the step before, as many do. If no row is missing and the column "
-            "only orders them, name it with order=. Otherwise add a next-state column.",
+            "Its episode lacks the step before, and many others have gaps too. If no row is "
+            "missing and the column only orders them, name it with order=. Otherwise add a "
+            "next-state column.",
         )
     return False
 

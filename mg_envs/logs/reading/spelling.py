@@ -1,4 +1,4 @@
-"""Labels that are probably slips. Left in, one would be a move or a state of its own."""
+"""Finding labels that are probably typos. Each would otherwise become an action or a state."""
 
 import re
 import unicodedata
@@ -9,9 +9,9 @@ from difflib import get_close_matches
 from mg_envs._support.arrays import IntArray
 
 _RARE = 10
-"""A label is rare beside one that has this many times its rows."""
+"""A label is rare if a similar one has this many times as many rows."""
 _MOST_WORDINGS = 2000
-"""Labels with more wordings than this were written by a program."""
+"""A column with more wordings than this was written by a program, and has no typos."""
 
 MARKER = "That rare label seems to mark a missing value. Fill it in, or pass skip_incomplete=True."
 _MISSING = re.compile(
@@ -24,7 +24,7 @@ _WORD = re.compile(r"[A-Z]{2,}(?![a-z])|[^\W\d_][^\W\d_A-Z]*")
 
 
 def suspects(names: Sequence[str], rows: Callable[[], IntArray]) -> Iterator[tuple[int, str]]:
-    """Yield the index of each likely slip, and why. `rows` counts each label's rows, if needed."""
+    """Yield the index of each likely typo, and the reason. `rows()` counts each label's rows."""
     # A rare marker has under half of an even share of the rows, kept between 2% and 10%.
     share = min(max(0.5 / len(names), 0.02), 1 / _RARE)
     earlier: dict[str, int] = {}
@@ -34,22 +34,22 @@ def suspects(names: Sequence[str], rows: Callable[[], IntArray]) -> Iterator[tup
         # In a short code, such as b and B, the case may mean something.
         if len(plain) > 2 and (twin := earlier.setdefault(plain, i)) != i:
             rarer, commoner = sorted((i, twin), key=lambda j: (rows()[j], names[j] == plain))
-            yield rarer, f"Other rows have {names[commoner]!r:.80}. Spell one label one way."
+            yield rarer, f"Other rows have {names[commoner]!r:.80}. Use one spelling for both."
         if _MISSING.fullmatch(plain) and rows()[i] < share * rows().sum():
             yield i, MARKER
         wordings[_DIGITS.sub("0", name)].append(i)
     for rare, common in _rare_variants(wordings, rows) if len(wordings) <= _MOST_WORDINGS else ():
         for i in rare:
             (meant,) = get_close_matches(names[i], [names[j] for j in common], n=1, cutoff=0)
-            yield i, f"That rare label seems to be a slip for {meant!r:.80}. Correct it."
+            yield i, f"That rare label seems to be a typo for {meant!r:.80}. Correct it."
 
 
 def _rare_variants(
     wordings: dict[str, list[int]], rows: Callable[[], IntArray]
 ) -> Iterator[tuple[list[int], list[int]]]:
-    """Yield a rare wording's labels, and those of a common wording that is one slip away.
+    """Yield the labels of a rare wording, and those of a common wording that is one typo away.
 
-    A wording is a label without its numbers, so s10 is never a slip for s11.
+    A wording is a label without its numbers, so s10 is never a typo for s11.
     """
     # Strings of a few letters, such as LLRL and LLRR, are histories or boards rather than words.
     spelt = len({letter for letter in "".join(wordings).casefold() if letter.isalpha()}) > 4

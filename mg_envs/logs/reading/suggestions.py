@@ -1,4 +1,4 @@
-"""Suggestions for what a schema leaves open: the separator, the header's line, the columns."""
+"""Inferring what a schema leaves open: the separator, the header's line and the columns."""
 
 import csv
 import re
@@ -35,7 +35,7 @@ def suggest_layout(title: str, top_lines: Sequence[str], schema: Schema) -> Layo
 
 
 def suggest_columns(title: str, headers: Sequence[str], schema: Schema) -> dict[str, int]:
-    """Return each role's place among `headers`. An exact match beats one that is only alike."""
+    """Return each role's index in `headers`. An exact match is preferred to a near one."""
     places: dict[str, int] = {}
     for role, name in sorted(schema.columns.items(), key=lambda item: item[0] in schema.optional):
         taken = {place for other, place in places.items() if other not in schema.shared}

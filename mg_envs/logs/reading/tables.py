@@ -1,4 +1,4 @@
-"""A user's table, from delimited text, Parquet, Feather, a workbook or a data frame."""
+"""Loading a table from delimited text, Parquet, Feather, a workbook or a data frame."""
 
 import csv
 import itertools
@@ -98,7 +98,7 @@ def _load(path: Path, title: str) -> pa.Table | pa.Buffer | Path:
     """
     check = partial(check_memory, f"Reading {title}", remedy=_TOO_LARGE)
     if is_parquet(path):
-        # An open file, since Arrow would take a name for an address.
+        # Arrow gets an open file, since it would treat a name such as s3://x as a URL.
         with pa.OSFile(os.fspath(path)) as source, pq.ParquetFile(source) as file:
             check(_MEMORY_PER_CELL * file.metadata.num_rows * file.metadata.num_columns)
             return file.read()
@@ -163,7 +163,7 @@ def _frame(frame: Any) -> tuple[list[str], Callable[[int], pa.ChunkedArray]]:
 
 
 def _from_pandas(series: Any) -> pa.ChunkedArray:
-    """Return a column, with intervals, periods, tuples and arrays as pandas prints them in full."""
+    """Convert a pandas column to Arrow. Tuples, arrays and the like become their full text."""
     with np.printoptions(threshold=sys.maxsize, linewidth=sys.maxsize, floatmode="unique"):
         if series.dtype == object and not all(isinstance(cell, str) for cell in series.iloc[:9]):
             series = series.map(_spelt, na_action="ignore")
@@ -175,7 +175,7 @@ def _cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Return a frame's column as a dictionary of float64 or of text."""
     column = decoded(column)
     if pa.types.is_floating(column.type):
-        # By way of text, a single-precision 0.1 stays 0.1.
+        # Converting through text keeps a single-precision 0.1 as 0.1.
         exact = column if column.type == pa.float64() else column.cast(pa.string())
         numbers = exact.cast(pa.float64())
         # NaN is how a column of numbers spells an empty cell. The text "nan" is a label.

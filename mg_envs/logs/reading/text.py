@@ -1,4 +1,4 @@
-"""Delimited text. Arrow parses it; Python's `csv` takes irregular text, and finds faults' lines."""
+"""Parsing delimited text. Arrow does most of it, and `csv` takes irregular text and finds lines."""
 
 import csv
 import io

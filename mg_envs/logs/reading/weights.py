@@ -20,11 +20,15 @@ _LIKE_A_COUNT = re.compile(
     r"|^(n|num|no|number)[\W_]|[\W_](counts?|cnt|freq|frequency|weights?)$"
 )
 _MOST_TOTALS, _MOST_FACTORS = 10**5, 3
-"""A table with more rows, or that repeats outcomes across more columns, lists single plays."""
+"""A table with more rows or more unused columns than these is taken to list single plays."""
 
 
 def settle_count(table: Table, declined: bool) -> Table:
-    """Keep a column headed "count" if it surely is one, and ask about other likely ones."""
+    """Decide whether the table has a column of counts.
+
+    A column headed "count" is kept if the table lists each outcome once. Any other column that
+    looks like counts raises an error that asks the user, unless the user has `declined` counts.
+    """
     guessed = "count" in table.columns and "count" in table.schema.optional
     if "count" in table.columns and not guessed:
         if "episode" in table.columns:
@@ -59,18 +63,19 @@ def settle_count(table: Table, declined: bool) -> Table:
 
 
 def _amounts(table: Table) -> FloatArray:
-    """Return the column "count" if it is mostly numbers from 0, and not all 1. Otherwise none."""
+    """Return the numbers in the column "count" if they could be counts, or else an empty array."""
     try:
         numbers = cells.parse_numbers(table, "count")
     except ValueError:  # 1,234 is a number with either decimal mark.
-        numbers = cells.parse_numbers(replace(table, schema=table.schema.with_point()), "count")
+        with_point = replace(table, schema=replace(table.schema, decimal="."))
+        numbers = cells.parse_numbers(with_point, "count")
     numbers = by_row(table.columns["count"], numbers)
     amounts = numbers[(numbers >= 0) & np.isfinite(numbers)]
     return amounts if 2 * len(amounts) > len(numbers) and (amounts != 1).any() else amounts[:0]
 
 
 def _unlike_a_label(numbers: FloatArray) -> bool:
-    """Return whether whole numbers are neither a row's number, nor a year or the like."""
+    """Return whether the numbers are whole, and too spread out to be row numbers or years."""
     varied = len(set(numbers)) > 2 and np.ptp(numbers) > max(len(numbers), numbers.max() / 10)
     return bool(varied) and not (numbers % 1).any()
 
@@ -107,7 +112,7 @@ def _fills_the_grid(table: Table) -> bool:
 
 
 def like_averages(rewards: FloatArray, *cell: IntArray) -> bool:
-    """Return whether counted rows seem to hold each cell's mean, which hides the plays' spread."""
+    """Return whether the rewards of counted rows look like the means of their cells."""
     values, fractions = len(np.unique(rewards)), bool((rewards % 1).any())
     if len(rewards) == len(np.unique(np.column_stack(cell), axis=0)):
         return fractions or values > 3

@@ -34,7 +34,7 @@ def _cells(content: pa.Buffer, title: str, sheet: str | None, formulas: bool) ->
     import openpyxl
 
     options = {"read_only": True, "data_only": not formulas, "keep_links": False}
-    # It warns of styles and extensions that it would lose in saving, and nothing is saved.
+    # openpyxl warns of styles that saving would lose, but nothing is saved here.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         try:
             with closing(openpyxl.load_workbook(io.BytesIO(content), **options)) as book:

@@ -15,7 +15,7 @@ AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 _LONGEST_LABEL, _PAGE_INCHES = 28, 11.0
 
 
-class Grid(NamedTuple):
+class Panel(NamedTuple):
     """One state's matrix. A cell is blank where `values` [A, B] is NaN, and shows its `texts`."""
 
     title: str
@@ -30,42 +30,45 @@ def clipped(label: str, longest: int = _LONGEST_LABEL) -> str:
     return printable(label, longest)
 
 
-def draw_grids(
-    grids: Sequence[Grid],
+def draw_panels(
+    panels: Sequence[Panel],
     title: str,
     scale: str,
     colours: str,
     players: Sequence[str] = ("max action", "min action"),
     least: float | None = None,
 ) -> Figure:
-    """Draw the grids on one scale of colours, which starts at `least` if that is given."""
-    n_max, n_min = np.max([grid.values.shape for grid in grids], axis=0)
+    """Draw the panels on one scale of colours, which starts at `least` if that is given."""
+    n_max, n_min = np.max([panel.values.shape for panel in panels], axis=0)
     left, below = (
         0.07 * max(len(clipped(name)) for names in side for name in names)
-        for side in ([grid.max_actions for grid in grids], [grid.min_actions for grid in grids])
+        for side in (
+            [panel.max_actions for panel in panels],
+            [panel.min_actions for panel in panels],
+        )
     )
-    heading = 0.075 * max(len(clipped(grid.title, 44)) for grid in grids)
+    heading = 0.075 * max(len(clipped(panel.title, 44)) for panel in panels)
     width, slanted = max(0.85 * n_min + left + 0.3, heading), below > 0.85
-    across = min(len(grids), max(int(_PAGE_INCHES / width), 1))
-    down = math.ceil(len(grids) / across)
-    across = math.ceil(len(grids) / down)
+    across = min(len(panels), max(int(_PAGE_INCHES / width), 1))
+    down = math.ceil(len(panels) / across)
+    across = math.ceil(len(panels) / down)
     height = 0.5 * n_max + 0.65 + 0.6 * below * slanted
     size = max(across * width + 1.3, 6.8), max(down * height + 1.0, 3.6)
     figure = Figure(figsize=size, layout="constrained")
-    values = np.concatenate([grid.values.ravel() for grid in grids])
+    values = np.concatenate([panel.values.ravel() for panel in panels])
     norm = Normalize(np.nanmin(values) if least is None else least, np.nanmax(values))
-    panels = [figure.add_subplot(down, across, i + 1) for i in range(len(grids))]
+    all_axes = [figure.add_subplot(down, across, i + 1) for i in range(len(panels))]
     tilt: dict[str, Any] = {"rotation": 35, "ha": "right"} if slanted else {}
-    for axes, grid in zip(panels, grids, strict=True):
-        image = axes.imshow(grid.values, colours, norm, aspect="auto", interpolation="none")
-        for (a, b), value in np.ndenumerate(grid.values):
+    for axes, panel in zip(all_axes, panels, strict=True):
+        image = axes.imshow(panel.values, colours, norm, aspect="auto", interpolation="none")
+        for (a, b), value in np.ndenumerate(panel.values):
             colour = "white" if norm(value) > 0.6 else "black"
-            axes.text(b, a, grid.texts[a][b], ha="center", va="center", fontsize=8, color=colour)
-        rows, columns = ([*map(clipped, names)] for names in grid[1:3])
+            axes.text(b, a, panel.texts[a][b], ha="center", va="center", fontsize=8, color=colour)
+        rows, columns = ([*map(clipped, names)] for names in panel[1:3])
         axes.set_yticks(range(len(rows)), rows, fontsize=8, **AS_TEXT)
         axes.set_xticks(range(len(columns)), columns, fontsize=8, **tilt, **AS_TEXT)
-        axes.set_title(clipped(grid.title, 44), fontsize=9, y=1, **AS_TEXT)
-    figure.colorbar(image, ax=panels, aspect=15 + 5 * down).set_label(scale, **AS_TEXT)
+        axes.set_title(clipped(panel.title, 44), fontsize=9, y=1, **AS_TEXT)
+    figure.colorbar(image, ax=all_axes, aspect=15 + 5 * down).set_label(scale, **AS_TEXT)
     figure.suptitle(title, fontsize=11, **AS_TEXT)
     figure.supylabel(clipped(players[0], 40), fontsize=10, **AS_TEXT)
     figure.supxlabel(clipped(players[1], 40), fontsize=10, **AS_TEXT)
