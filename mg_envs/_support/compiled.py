@@ -1,5 +1,6 @@
 """Numba compilation, with a cache on disk that never serves stale code and never stops a run."""
 
+import gc
 import hashlib
 import re
 import sys
@@ -68,10 +69,16 @@ def _pointer(_: Any, data: Any) -> Any:
 
 def _compile(compile: Callable[[Any], Any], signature: Any) -> Any:
     """Compile even if the disk is full. Numba has kept the code by the time that saving fails."""
+    # Compiling makes millions of objects, and collecting them on the way takes a tenth longer.
+    collecting = gc.isenabled()
+    gc.disable()
     try:
         return compile(signature)
     except OSError:
         return compile(signature)
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _interpreted(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from mg_envs._support.arrays import BoolArray, FloatArray, IntArray
 from mg_envs._support.checks import first
 from mg_envs._support.limits import check_memory
+from mg_envs.solvers.workspace import Shape
 
 _FLOAT = np.dtype(np.float64)
 
@@ -97,11 +99,11 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
 
 
 @functools.lru_cache(maxsize=64)
-def plan(a: int, b: int, workspace_size: Callable[[int, int], int]) -> tuple[int, int]:
-    """Return the floats of workspace for games of `a` by `b`, and the games worth a thread."""
-    floats = workspace_size(a, b)
-    check_memory(f"Solving a game of {a:,} x {b:,}", 8 * floats)
-    # Roughly: a pivot for each action of the player with fewer, each a sweep of the workspace.
-    nanoseconds = 50 + min(a, b) * floats // 16
+def plan(a: int, b: int, workspace_shape: Callable[[int, int], Shape]) -> tuple[Shape, int]:
+    """Return the workspace's shape for games of `a` by `b`, and how many are worth a thread."""
+    shape = workspace_shape(a, b)
+    check_memory(f"Solving a game of {a:,} x {b:,}", 8 * prod(shape))
+    # Roughly: a pivot for each action of the player with fewer, each a sweep of the tableau.
+    nanoseconds = 50 + min(a, b) * prod(shape) // 24
     # Twice what a thread needs to pay off, since games with saddle points take far less.
-    return floats, 1 + 1_000_000 // nanoseconds
+    return shape, 1 + 1_000_000 // nanoseconds

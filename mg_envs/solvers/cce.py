@@ -8,9 +8,9 @@ from mg_envs._support.compiled import borrowed
 from mg_envs._support.threads import run_in_chunks
 from mg_envs.solvers import highs
 from mg_envs.solvers.batch import as_mask, as_payoffs, legal_part, plan, read_only
-from mg_envs.solvers.correlated import find_one, workspace_size
+from mg_envs.solvers.correlated import find_one, workspace_shape
 from mg_envs.solvers.simplex import SOLVED
-from mg_envs.solvers.workspace import kernel
+from mg_envs.solvers.workspace import aligned, kernel
 
 
 def find_cce(
@@ -41,10 +41,10 @@ def find_cce(
     rows, columns = as_mask("max_mask", max_mask, batch, a), as_mask("min_mask", min_mask, batch, b)
     pairs = read_only(uppers.reshape(-1, a, b)), read_only(lowers.reshape(-1, a, b))
     joint = np.empty(pairs[0].shape)
-    floats, min_chunk = plan(a, b, workspace_size)
+    room, min_chunk = plan(a, b, workspace_shape)
 
     def work(start: int, stop: int) -> None:
-        if find_range(*pairs, rows, columns, joint, np.empty(floats), start, stop):
+        if find_range(*pairs, rows, columns, joint, aligned(room), start, stop):
             for g in map(int, start + np.flatnonzero(np.isnan(joint[start:stop, 0, 0]))):
                 i, j, up = legal_part("upper", uppers, rows, columns, g)
                 _, _, low = legal_part("lower", lowers, rows, columns, g)
@@ -57,7 +57,7 @@ def find_cce(
 
 def cce_workspace(max_actions: int, min_actions: int) -> FloatArray:
     """Return scratch memory for `cce_kernel` on games up to this size: one for each thread."""
-    return np.empty(plan(max_actions, min_actions, workspace_size)[0])
+    return aligned(plan(max_actions, min_actions, workspace_shape)[0])
 
 
 @kernel

@@ -6,13 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mg_envs._support.arrays import BoolArray, FloatArray
-from mg_envs._support.compiled import borrowed
+from mg_envs._support.compiled import compiled
 from mg_envs._support.threads import run_in_chunks
 from mg_envs.solvers import highs
 from mg_envs.solvers.batch import as_mask, as_payoffs, legal_part, plan, read_only
-from mg_envs.solvers.minimax import solve_one, workspace_size
-from mg_envs.solvers.simplex import SOLVED
-from mg_envs.solvers.workspace import kernel
+from mg_envs.solvers.minimax import solve_range, workspace_shape
+from mg_envs.solvers.simplex import UNSOLVED
+from mg_envs.solvers.workspace import aligned, kernel
+
+_SMALL_GAME = 1024
 
 
 class MatrixSolution(NamedTuple):
@@ -36,29 +38,52 @@ def solve_matrix_game(
     pure actions. So where every strategy is optimal, the uniform one is returned.
     """
     array = as_payoffs("payoffs", payoffs)
+    if array.ndim == 2 and max_mask is None and min_mask is None and array.size <= _SMALL_GAME:
+        failed, value, p, q = _solve_alone(array)
+        if not failed:
+            # A named tuple's own constructor would add a tenth to the time.
+            return tuple.__new__(MatrixSolution, (np.float64(value), p, q))
+    return _solve_batch(array, max_mask, min_mask)
+
+
+def _solve_batch(
+    array: FloatArray, max_mask: ArrayLike | None, min_mask: ArrayLike | None
+) -> MatrixSolution:
     batch, (a, b) = array.shape[:-2], array.shape[-2:]
     rows, columns = as_mask("max_mask", max_mask, batch, a), as_mask("min_mask", min_mask, batch, b)
     games = read_only(array.reshape(-1, a, b))
     n = len(games)
-    value, p, q = np.empty(n), np.empty((n, a)), np.empty((n, b))
-    floats, min_chunk = plan(a, b, workspace_size)
+    value, p, q = np.empty(n), np.zeros((n, a)), np.zeros((n, b))
+    shape, min_chunk = plan(a, b, workspace_shape)
 
     def work(start: int, stop: int) -> None:
-        if _solve_range(games, rows, columns, value, p, q, np.empty(floats), start, stop):
+        workspace = aligned(shape)
+        arguments = games, rows, columns, value, p, q, workspace[0]
+        # Few batches need precise pivots, so those are compiled only when one does.
+        if solve_range(*arguments, None, start, stop):
             for g in map(int, start + np.flatnonzero(np.isnan(value[start:stop]))):
-                i, j, game = legal_part("payoffs", array, rows, columns, g)
-                value[g], p[g, i], q[g, j] = highs.solve_matrix(game)
+                if solve_range(*arguments, workspace[1], g, g + 1):
+                    i, j, game = legal_part("payoffs", array, rows, columns, g)
+                    value[g], p[g, i], q[g, j] = highs.solve_matrix(game)
 
-    if not batch:
-        work(0, 1)
-        return MatrixSolution(value[0], p[0], q[0])
     run_in_chunks(work, n, min_chunk)
-    return MatrixSolution(value.reshape(batch), p.reshape(*batch, a), q.reshape(*batch, b))
+    return MatrixSolution(value.reshape(batch)[()], p.reshape(*batch, a), q.reshape(*batch, b))
+
+
+@compiled(nogil=False)
+def _solve_alone(payoffs: FloatArray) -> tuple[int, float, FloatArray, FloatArray]:
+    """Solve one game, with its arrays made here: Python takes longer to pass them than to solve."""
+    a, b = payoffs.shape
+    value, p, q = np.empty(1), np.zeros((1, a)), np.zeros((1, b))
+    rows, columns = np.ones((1, a), np.bool_), np.ones((1, b), np.bool_)
+    workspace = np.empty(workspace_shape(a, b)[1:])
+    status = solve_range(payoffs[None], rows, columns, value, p, q, workspace, None, 0, 1)
+    return status, value[0], p[0], q[0]
 
 
 def matrix_workspace(max_actions: int, min_actions: int) -> FloatArray:
     """Return scratch memory for `matrix_kernel` on games up to this size: one for each thread."""
-    return np.empty(plan(max_actions, min_actions, workspace_size)[0])
+    return aligned(plan(max_actions, min_actions, workspace_shape)[0])
 
 
 @kernel
@@ -75,28 +100,14 @@ def matrix_kernel(
     It allocates nothing and never raises. On any status but `SOLVED` (0), pass the game to
     `solve_matrix_game`, which either solves it or says what is wrong with it.
     """
-    payoffs, max_mask, min_mask = borrowed(payoffs), borrowed(max_mask), borrowed(min_mask)
-    p, q, workspace = borrowed(p), borrowed(q), borrowed(workspace)
-    return solve_one(payoffs, max_mask, min_mask, p, q, workspace)
-
-
-@kernel
-def _solve_range(
-    games: FloatArray,
-    rows: BoolArray,
-    columns: BoolArray,
-    value: FloatArray,
-    p: FloatArray,
-    q: FloatArray,
-    workspace: FloatArray,
-    start: int,
-    stop: int,
-) -> int:
-    """Return the number of games left unsolved, whose values are NaN."""
-    games, rows, columns = borrowed(games), borrowed(rows), borrowed(columns)
-    p, q, workspace, unsolved = borrowed(p), borrowed(q), borrowed(workspace), 0
-    for g in range(start, stop):
-        max_mask, min_mask = rows[g * (len(rows) > 1)], columns[g * (len(columns) > 1)]
-        status, value[g] = solve_one(games[g], max_mask, min_mask, p[g], q[g], workspace)
-        unsolved += status != SOLVED
-    return unsolved
+    a, b = payoffs.shape
+    planes, height, width = workspace_shape(a, b)
+    if len(workspace) < planes or workspace.shape[1] < height or workspace.shape[2] < width:
+        return UNSOLVED, np.nan
+    if not (len(max_mask) == len(p) == a and len(min_mask) == len(q) == b):
+        return UNSOLVED, np.nan
+    p[:], q[:] = 0.0, 0.0
+    # Precise pivots leave the last row of their matrix free.
+    value, game = workspace[1, -1], (payoffs[None], max_mask[None], min_mask[None])
+    status = solve_range(*game, value, p[None], q[None], workspace[0], workspace[1], 0, 1)
+    return status, value[0]

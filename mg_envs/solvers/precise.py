@@ -6,37 +6,36 @@ digits of a float. No choice of tolerances avoids both errors, so those games ne
 
 from typing import TypeAlias
 
-import numpy as np
-
 from mg_envs._support.arrays import FloatArray
 from mg_envs.solvers.pivots import LEAST_SHORTFALL
-from mg_envs.solvers.workspace import inlined
+from mg_envs.solvers.workspace import step
 
 Pair: TypeAlias = tuple[float, float]
 
 
-@inlined
+@step
 def pivot_precisely(heads: FloatArray, tails: FloatArray, m: int, n: int, r: int, c: int) -> int:
-    """Do as `pivot` does to a tableau's entries and their tails."""
+    """Do as `pivot` does, to a tableau whose entries are `heads` + `tails`."""
     inverse = divide((1.0, 0.0), (heads[r, c], tails[r, c]))
     for j in range(n + 1):
         entry = (-1.0, 0.0) if j == c else (heads[r, j], tails[r, j])
         heads[r, j], tails[r, j] = subtract_product((0.0, 0.0), entry, inverse)
+    following, worst = -1, LEAST_SHORTFALL
     for i in range(m + 1):
         if i != r:
             factor = -heads[i, c], -tails[i, c]
             heads[i, c] = tails[i, c] = 0.0
             for j in range(n + 1):
-                entry, above = (heads[i, j], tails[i, j]), (heads[r, j], tails[r, j])
-                heads[i, j], tails[i, j] = subtract_product(entry, factor, above)
-    for j in range(n):
-        if heads[m, j] < 0.0:
-            heads[m, j] = tails[m, j] = 0.0
-    following = int(np.argmax(heads[:m, n]))
-    return following if heads[following, n] > LEAST_SHORTFALL else -1
+                entry = heads[i, j], tails[i, j]
+                entry = subtract_product(entry, factor, (heads[r, j], tails[r, j]))
+                negative_cost = i == m and entry[0] < 0.0
+                heads[i, j], tails[i, j] = (0.0, 0.0) if negative_cost else entry
+        if i < m and heads[i, n] > worst:
+            following, worst = i, heads[i, n]
+    return following
 
 
-@inlined
+@step
 def subtract_product(x: Pair, y: Pair, z: Pair) -> Pair:
     """Return x - y z, recovering the rounding errors of the product and of the difference."""
     product, (y_high, y_low), (z_high, z_low) = y[0] * z[0], _halves(y[0]), _halves(z[0])
@@ -49,14 +48,14 @@ def subtract_product(x: Pair, y: Pair, z: Pair) -> Pair:
     return head, error - (head - difference)
 
 
-@inlined
+@step
 def divide(x: Pair, y: Pair) -> Pair:
     """Return x / y."""
     head = x[0] / y[0]
     return head, subtract_product(x, y, (head, 0.0))[0] / y[0]
 
 
-@inlined
+@step
 def _halves(x: float) -> Pair:
     """Split a float into two of 26 bits, whose products are exact (Dekker, 1971)."""
     scaled = x * (2.0**27 + 1.0)

@@ -1,72 +1,65 @@
-"""How the kernels are compiled, and how they cut their arrays from one block of scratch memory."""
+"""How the kernels are compiled, and the scratch memory that they work in.
 
-from typing import Any
+A workspace is a pair of matrices. Each of the first rows of the first matrix holds a vector, and
+the tableau lies below them. The second matrix is touched only by precise pivots.
+
+The kernels index these matrices directly. Every slice or reshape adds to the time that Numba takes
+to compile a kernel, and can cost more to run than a pivot of a small game.
+"""
+
+from math import prod
+from typing import Any, TypeAlias
 
 import numpy as np
 from numba import njit
 from numba.extending import register_jitable
+from numpy.typing import NDArray
 
-from mg_envs._support.arrays import BoolArray, FloatArray, IntArray
+from mg_envs._support.arrays import BoolArray, FloatArray
 from mg_envs._support.compiled import compiled
 
+IndexArray: TypeAlias = NDArray[np.uint32]
+"""Unsigned indices spare Numba its test for negative ones."""
+
+Shape: TypeAlias = tuple[int, int, int]
+
 _OPTIONS: dict[str, Any] = {"error_model": "numpy"}
-# A kernel borrows its arrays: counting references to them would cost more than a small game does.
 kernel: Any = compiled(**_OPTIONS)
-# The outline of a solver is compiled as part of its kernel, so that the whole is optimised once.
-outline: Any = njit(inline="always")
-# Its steps are compiled apart and then inlined. One that set no `fastmath` would get its caller's.
-inlined = register_jitable(forceinline=True, fastmath=False, **_OPTIONS)
+# A step is compiled on its own and then inlined. Without `fastmath` it would get its caller's.
+step = register_jitable(forceinline=True, fastmath=False, **_OPTIONS)
 # These steps may add in any order, so that sums vectorise. NaN and infinity are still respected.
 reordered = register_jitable(forceinline=True, fastmath={"contract", "reassoc"}, **_OPTIONS)
+# A part is compiled only inside its caller. That saves a level, at which all is optimised again.
+part: Any = njit(inline="always")
 
-BLOCK = 8
-"""Rows are padded to a multiple of this many floats: whole cache lines and vector registers."""
-
-
-@inlined
-def padded(count: int) -> int:
-    """Round up to whole blocks."""
-    return (count + BLOCK - 1) // BLOCK * BLOCK
+_LINE = 8
+"""The number of floats in a cache line."""
 
 
-@inlined
-def misalignment(memory: FloatArray) -> int:
-    """Return the number of floats before the first cache line: less than a block."""
-    return -int(np.intp(memory.ctypes.data) // 8) % BLOCK
+@step
+def shape_for(rows: int, columns: int) -> Shape:
+    """Return the shape of a workspace whose rows are whole cache lines, with a column to spare."""
+    return 2, rows, (padded(columns) // _LINE + 1) * _LINE
 
 
-@inlined
-def take(memory: FloatArray, count: int) -> tuple[FloatArray, FloatArray]:
-    """Return a vector of `count` floats, and the memory that is left after its last block."""
-    return memory[:count], memory[padded(count) :]
+def aligned(shape: Shape) -> FloatArray:
+    """Return an unfilled workspace that starts on a cache line, which speeds up wide games."""
+    memory = np.empty(prod(shape) + _LINE)
+    start = -(memory.ctypes.data // 8) % _LINE
+    return memory[start : start - _LINE].reshape(shape)
 
 
-@inlined
-def take_integers(memory: FloatArray, count: int) -> tuple[IntArray, FloatArray]:
-    """Return a vector of `count` integers, and the memory that is left."""
-    floats, memory = take(memory, count)
-    return floats.view(np.int64), memory
+@step
+def padded(columns: int) -> int:
+    """Round a row's length up to whole vector registers, unless the row is too short to gain."""
+    return columns if columns < 6 else (columns + 3) // 4 * 4
 
 
-@inlined
-def take_matrix(memory: FloatArray, m: int, n: int) -> tuple[FloatArray, FloatArray]:
-    """Return a matrix of `m` by `n`, and the memory that is left."""
-    floats, memory = take(memory, m * n)
-    return floats.reshape(m, n), memory
-
-
-@inlined
-def take_legal(memory: FloatArray, mask: BoolArray) -> tuple[IntArray, FloatArray]:
-    """Return the indices of the legal actions, and the memory that is left."""
-    actions, memory = take_integers(memory, len(mask))
+@step
+def list_legal(mask: BoolArray, actions: IndexArray) -> int:
+    """Write the indices of the legal actions to `actions`, and return their number."""
     count = 0
     for action in range(len(mask)):
-        actions[action] = action
+        actions[count] = action
         count += mask[action]
-    # The loop above vectorises, and is all that most games need.
-    if count < len(mask):
-        count = 0
-        for action in range(len(mask)):
-            actions[np.uintp(count)] = action
-            count += mask[action]
-    return actions[:count], memory
+    return count

@@ -114,15 +114,17 @@ def test_kernel_reports_a_status():
     assert_array_equal(joint, find_cce(game, game))
     assert cce_kernel(game, game * np.nan, legal, legal, joint, workspace) == simplex.NOT_FINITE
     assert cce_kernel(game, game, legal, ~legal, joint, workspace) == simplex.NO_LEGAL_ACTION
-    assert cce_kernel(game, game, legal, legal, joint, workspace[:100]) == simplex.UNSOLVED
+    assert cce_kernel(game, game, legal, legal, joint, cce_workspace(2, 3)) == simplex.UNSOLVED
     assert cce_kernel(game, game, legal, legal, joint[:2], workspace) == simplex.UNSOLVED
 
 
 @pytest.mark.parametrize("shape", [(2, 2), (3, 4), (4, 4), (8, 8), (2, 13)])
 def test_kernel_stays_inside_its_workspace(shape):
-    size, joint = len(cce_workspace(*shape)), np.empty(shape)
+    room, joint = cce_workspace(*shape), np.empty(shape)
+    size = room.size
     masks = [np.ones(k, dtype=bool) for k in shape]
     for k, game in enumerate(FAMILIES["near ties"](np.random.default_rng(6), (400, *shape))):
         memory, start = np.full(size + 128, 7.0), 64 + k % 8
-        assert cce_kernel(game, game, *masks, joint, memory[start : start + size]) == simplex.SOLVED
+        workspace = memory[start : start + size].reshape(room.shape)
+        assert cce_kernel(game, game, *masks, joint, workspace) == simplex.SOLVED
         assert (np.delete(memory, slice(start, start + size)) == 7).all()

@@ -134,6 +134,7 @@ def test_empty_batch():
 def test_every_kind_of_array_shares_one_compilation():
     games = np.random.default_rng(4).integers(-9, 9, (6, 4, 4))
     expected = solve_matrix_game(games.astype(float)).value
+    compiled = list(matrix.solve_range.signatures)
     read_only = np.broadcast_to(games.astype(float), games.shape)
     strided = np.repeat(games.astype(float), 2, axis=2)[:, :, ::2]
     for kind in (
@@ -145,7 +146,7 @@ def test_every_kind_of_array_shares_one_compilation():
         strided,
     ):
         assert_array_equal(solve_matrix_game(kind, np.broadcast_to(True, 4)).value, expected)
-    assert len(matrix._solve_range.signatures) == 1
+    assert matrix.solve_range.signatures == compiled
 
 
 @pytest.mark.parametrize(
@@ -182,16 +183,27 @@ def test_kernel_reports_a_status_to_compiled_code():
     assert_allclose([p, q], [[3 / 7, 4 / 7], [2 / 7, 5 / 7]])
     assert call(MIXED * np.inf, legal, p, q, workspace)[0] == simplex.NOT_FINITE
     assert call(MIXED, ~legal, p, q, workspace)[0] == simplex.NO_LEGAL_ACTION
-    assert call(MIXED, legal, p, q, workspace[:10])[0] == simplex.UNSOLVED
+    assert call(MIXED, legal, p, q, matrix_workspace(1, 2))[0] == simplex.UNSOLVED
     assert call(MIXED, legal, p[:1], q, workspace)[0] == simplex.UNSOLVED
 
 
 @pytest.mark.parametrize("shape", [(2, 2), (7, 8), (8, 9), (30, 2), (2, 31)])
 def test_kernel_stays_inside_its_workspace(shape):
-    size = len(matrix_workspace(*shape))
+    room = matrix_workspace(*shape)
+    size = room.size
     masks, strategies = [np.ones(k, dtype=bool) for k in shape], [np.empty(k) for k in shape]
     for k, game in enumerate(FAMILIES["near duplicates"](np.random.default_rng(5), (400, *shape))):
         memory, start = np.full(size + 128, 7.0), 64 + k % 8
-        status, _ = matrix_kernel(game, *masks, *strategies, memory[start : start + size])
+        workspace = memory[start : start + size].reshape(room.shape)
+        status, _ = matrix_kernel(game, *masks, *strategies, workspace)
         assert status == simplex.SOLVED
         assert (np.delete(memory, slice(start, start + size)) == 7).all()
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("shape", [(1, 4), (3, 3), (9, 5), (6, 21)])
+def test_a_game_alone_gets_the_answer_that_it_gets_in_a_batch(family, shape):
+    games = FAMILIES[family](np.random.default_rng(8), (30, *shape))
+    alone = zip(*map(solve_matrix_game, np.array(games, float)), strict=True)
+    for singly, together in zip(alone, solve_matrix_game(games), strict=True):
+        assert_array_equal(singly, together)
