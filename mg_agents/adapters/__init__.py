@@ -1,1 +1,1 @@
-"""Bridges to other libraries. Each optional import loads on use."""
+"""Stable-Baselines3: a vector environment, exact scores, trained replies and `NashDQN`."""

@@ -20,13 +20,16 @@ def exploitability(
     *,
     nash_value: float | None = None,
 ) -> float:
-    """Return how much worse than the Nash value one player's policy or model does at worst.
+    """Return exactly how far a policy falls short of the game's value against its best reply.
 
-    It is V* - V^{π,*} for the max player and V^{*,ν} - V* for the min player, so a pair's two sum
-    to its duality gap. `player` is by default that of the model, or else of `env`. Passing
-    `nash_value`, which is `solve(game).value`, saves solving the game at every call.
+    The two players' exploitabilities add up to their duality gap.
 
-    A `Pool` or a list is scored against a best reply that infers the member from the history.
+    Args:
+        env: a finite game, or any environment of it.
+        policy: a policy or a Stable-Baselines3 model. A `Pool` or a list is scored against a best
+            reply that infers the member from the play so far.
+        player: whose policy it is. The default is the model's side, or else the side of `env`.
+        nash_value: `solve(game).value`. Passing it saves solving the game at each call.
     """
     game = game_of(env)
     pool = Pool.of(policy).map(
@@ -35,12 +38,12 @@ def exploitability(
     made_for = {getattr(member, "player", None) for member in pool.members} - {None}
     side: Any = player or (" and ".join(sorted(map(str, made_for))) or side_of(env))
     if side not in ("max", "min"):
-        raise ValueError(f'The policy\'s player is {side!r}. Pass player="max" or player="min".')
+        raise ValueError(f'The policy\'s side is {side!r}. Pass player="max" or player="min".')
     worst = best_response(game, pool.map(lambda one: as_policy(game, one, side)), other(side)).value
     value = solve(game).value if nash_value is None else nash_value
     return max(value - worst if side == "max" else worst - value, 0.0)
 
 
 def is_one_sided(member: object) -> bool:
-    """A model that learns both sides, as `NashDQN` does, offers them as `.policies`."""
+    """Return whether this is a Stable-Baselines3 model of one side. `NashDQN` holds both."""
     return is_sb3_model(member) and not hasattr(member, "policies")

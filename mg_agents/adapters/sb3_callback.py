@@ -20,9 +20,9 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Score:
-    """The model after `timesteps` steps of training.
+    """The exact scores of a model after `timesteps` steps of training.
 
-    `expected_return` is its own against the environment's opponent, or None if there is none.
+    `expected_return` is x
     """
 
     timesteps: int
@@ -31,12 +31,17 @@ class Score:
 
 
 class ExploitabilityCallback(BaseCallback):
-    """Logs "exact/exploitability" and "exact/expected_return", and keeps them in `history`.
+    """Scores a model exactly before, during and after training.
 
-    It scores the model before and after training, and between rollouts once `every` steps have
-    passed. `env` (or a game) and `player` are by default those that the model trains with: give
-    them where that environment is SuperSuit's. `options`, such as `transform`, go to `SB3Policy`.
-    Without `player`, `NashDQN` is scored by its duality gap, the sum over both players.
+    It logs "exact/exploitability" and "exact/expected_return", and appends a `Score` to `history`.
+
+    Args:
+        env: the game or an environment of it. The default is the training environment, but the game
+            cannot be found beneath SuperSuit's.
+        player: the side to score. The default is the side that the model trains as. For `NashDQN`
+            the default score is the duality gap.
+        every: the least number of steps between two scores, which are taken between rollouts.
+        **options: arguments for `SB3Policy`, such as `transform`.
     """
 
     def __init__(
@@ -76,7 +81,7 @@ class ExploitabilityCallback(BaseCallback):
         return True
 
     def _on_rollout_start(self) -> None:
-        # The count starts again in a second `learn`, unless it is told otherwise.
+        # By default a second `learn` counts from 0 again, which makes the difference negative.
         if not self.history or not 0 <= self._steps_since_last() < self.every:
             self._score()
 

@@ -9,8 +9,8 @@ from gymnasium.vector import AutoresetMode
 from mg_agents.adapters.sb3_simulated import SimulatedVecEnv
 from mg_envs._support.arrays import IntArray
 from mg_envs._support.extras import needs_extra
-from mg_envs.envs.simulated import is_simulated
 from mg_envs.envs.single_agent import UNCHOSEN
+from mg_envs.envs.sources import is_simulated
 from mg_envs.envs.vector import GymVectorEnv
 from mg_envs.models.game import GameLike
 from mg_envs.spec.observations import Observation
@@ -22,13 +22,39 @@ _SHARED = ("game", "knowledge", "player", "opponent", "running", "set_opponent",
 _ATTRIBUTE_METHODS = ("get_wrapper_attr", "has_wrapper_attr", "set_wrapper_attr")
 
 
-class SB3VecEnv(VecEnv):
-    """`num_envs` copies of a game, or of an id, that step in one compiled call.
+class BatchedVecEnv(VecEnv):
+    """A `VecEnv` whose copies have no wrappers, and take one seed for all at the next reset."""
 
-    `options` are those of `gym.make`: `player`, `opponent`, `render_mode`, `max_episode_steps` and
-    the game's own. The copies share one opponent, or one pool. An info holds
-    "terminal_observation" at the end of an episode. For anyone's two-player environment the
-    result is a `SimulatedVecEnv`.
+    _next_seed: int | None = None
+
+    def seed(self, seed: int | None = None) -> Sequence[int | None]:
+        seeds = super().seed(seed)
+        self._next_seed = seeds[0]
+        return seeds
+
+    def step_async(self, actions: Any) -> None:
+        self._actions = actions
+
+    def env_is_wrapped(self, wrapper_class: Any, indices: Any = None) -> list[bool]:
+        return [False for _ in self._chosen(indices)]
+
+    def _chosen(self, indices: Any) -> list[int]:
+        copies = range(self.num_envs)
+        if indices is None:
+            return list(copies)
+        return [copies[i] for i in (indices if isinstance(indices, Iterable) else [indices])]
+
+
+class SB3VecEnv(BatchedVecEnv):
+    """A Stable-Baselines3 `VecEnv` whose copies of a game step together in compiled code.
+
+    The copies share one opponent or pool. Another library's environment is copied, and its copies
+    step one by one.
+
+    Args:
+        game: a game, an id, a two-player PettingZoo environment, or a function that makes one.
+        num_envs: the number of copies.
+        **options: the arguments of `GymEnv`, such as `player` and `opponent`.
     """
 
     def __new__(cls, game: Any = None, *arguments: Any, **options: Any) -> Any:
@@ -37,7 +63,6 @@ class SB3VecEnv(VecEnv):
         return super().__new__(cls)
 
     def __init__(self, game: GameLike | str, num_envs: int = 1, **options: Any) -> None:
-        self._next_seed: int | None = None
         self._copies = copies = GymVectorEnv(
             game, num_envs, autoreset_mode=AutoresetMode.DISABLED, **options
         )
@@ -50,19 +75,11 @@ class SB3VecEnv(VecEnv):
             raise AttributeError(f"SB3VecEnv has no attribute {name!r}.")
         return getattr(self._copies, name)
 
-    def seed(self, seed: int | None = None) -> Sequence[int | None]:
-        seeds = super().seed(seed)
-        self._next_seed = seeds[0]
-        return seeds
-
     def reset(self) -> Observation:
         seed, self._next_seed = self._next_seed, None
         observations, _ = self._copies.reset(seed=seed)
         self._note_restarts(np.arange(self.num_envs))
         return observations
-
-    def step_async(self, actions: Any) -> None:
-        self._actions = actions
 
     def step_wait(self) -> Any:
         copies, running = self._copies, self._copies.running
@@ -123,25 +140,16 @@ class SB3VecEnv(VecEnv):
         by_copy &= result is not None
         return [result[i] if by_copy else result for i in self._chosen(indices)]
 
-    def env_is_wrapped(self, wrapper_class: Any, indices: Any = None) -> list[bool]:
-        return [False for _ in self._chosen(indices)]
-
     def _attribute_method(
         self, method: str, indices: Any, name: str, value: Any = None, *, force: bool = True
     ) -> list[Any]:
-        """Do what these methods of a single Gymnasium environment do."""
+        """Do what one of Gymnasium's three `*_wrapper_attr` methods does."""
         if method == "get_wrapper_attr":
             return self.get_attr(name, indices)
         found = hasattr(self._copies, name)
         if method == "set_wrapper_attr" and (found := found or force):
             self.set_attr(name, value, indices)
         return [found for _ in self._chosen(indices)]
-
-    def _chosen(self, indices: Any) -> list[int]:
-        copies = range(self.num_envs)
-        if indices is None:
-            return list(copies)
-        return [copies[i] for i in (indices if isinstance(indices, Iterable) else [indices])]
 
     def _check_all(self, name: str, indices: Any) -> None:
         if set(self._chosen(indices)) != set(range(self.num_envs)):

@@ -54,7 +54,7 @@ def outputs(arguments: argparse.Namespace) -> list[Output]:
 
 def run(arguments: argparse.Namespace) -> None:
     from mg_envs._support.text import counted
-    from mg_envs.envs.simulated import is_foreign
+    from mg_envs.envs.sources import is_foreign
     from mg_envs.logs.strategy_table import read_strategy
     from mg_envs.models.game import as_game
     from mg_envs.policies import PolicyPair

@@ -1,1 +1,1 @@
-"""Bridges to other libraries. Each optional import loads on use."""
+"""Import games from OpenSpiel, and export datasets to Minari and d3rlpy."""

@@ -25,11 +25,14 @@ class D3rlpyArrays(TypedDict):
 
 
 def to_d3rlpy(env: Described, dataset: Dataset, player: Side = "both") -> D3rlpyArrays:
-    """Return `arrays` such that `MDPDataset(**arrays)` holds exactly the dataset's transitions.
+    """Return a dataset as the keyword arguments of `d3rlpy.dataset.MDPDataset`.
 
-    Row t holds an observation, the action taken in it, and the reward for that action. Where an
-    episode is cut short, d3rlpy uses its last row only as a successor. So the observation that it
-    stopped in gets a row of its own, marked in `timeouts`, whose action and reward are 0.
+    Row t holds an observation, the action taken in it, and the reward for that action. d3rlpy uses
+    the last row of a truncated episode only as a next observation. So such an episode gets one more
+    row, which is marked in `timeouts` and has action and reward 0.
+
+    Args:
+        env, player: as in `to_minari`.
     """
     runs = trajectories(env, dataset, player)
     last = runs.ends + np.arange(len(runs.ends))

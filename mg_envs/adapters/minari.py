@@ -22,12 +22,20 @@ from mg_envs.spec.knowledge import Described, Knowledge
 def to_minari(
     env: Described, dataset: Dataset, dataset_id: str, player: Side = "both", **metadata: Any
 ) -> Any:
-    """Store `dataset` under an id such as "soccer/uniform-v0", and return the `MinariDataset`.
+    """Store a dataset in Minari's local folder, and return the `MinariDataset`.
 
     Observations, actions and rewards are those of `gym.make(id, player=player)`. In a game with
-    masks the infos hold "action_mask". `metadata`, such as `author` or `data_format`, goes to
-    Minari's `create_dataset_from_buffers`. An id that exists is refused, and a failed export leaves
-    nothing.
+    masks the infos hold "action_mask". A failed export leaves nothing behind.
+
+    Args:
+        env: the game, any environment of it, or a `Knowledge`.
+        dataset_id: Minari's name for the dataset, such as "soccer/uniform-v0".
+        player: "max" or "min" for that player's actions and rewards, or "both" for the joint action
+            `a * B + b` and the max player's reward.
+        **metadata: arguments for `minari.create_dataset_from_buffers`, such as `author`.
+
+    Raises:
+        FileExistsError: if a dataset with this id exists.
     """
     with needs_extra("minari"):
         import minari

@@ -1,4 +1,4 @@
-"""Imports OpenSpiel's games of perfect information."""
+"""Import OpenSpiel's games of perfect information."""
 
 from collections.abc import Hashable
 from typing import Any, Literal
@@ -27,26 +27,31 @@ def from_openspiel(
     horizon: Literal["own"] | None = "own",
     discount: float = 1.0,
 ) -> "OpenSpielGame":
-    """Return an OpenSpiel game as a table, with player 0 as max and that player's rewards.
+    """Return an OpenSpiel game as a `TabularGame`, with OpenSpiel's player 0 as the max player.
 
-    The game must have two players, perfect information (or a single simultaneous move), listed
-    chance outcomes, and returns of constant sum. Chance nodes become transitions, and a player
-    who has no move waits with action 0. The result is stationary if states recur, and each has
-    the same outcomes at every step.
+    Chance nodes become transitions, and a player who has no move waits with action 0. The result is
+    stationary if states recur, and each has the same outcomes at every step.
 
     Args:
-        game: a game string, such as "goofspiel(num_cards=4)", or a loaded `pyspiel.Game`.
+        game: a game string, such as "goofspiel(num_cards=4)", or a loaded `pyspiel.Game`. It must
+            have two players, perfect information or a single simultaneous move, listed chance
+            outcomes, and returns of constant sum.
         key: states at one step are merged if this function gives them equal values. Several of
-            OpenSpiel's own games have a default. Any other is kept as a tree of histories, since
-            nothing promises that `str(state)` shows all that matters: pass `key=str` if it does.
+            OpenSpiel's own games have a default. In any other, each history is a state. Pass
+            `key=str` if `str(state)` shows everything that affects later play.
         max_states: the most pairs of a step and a state to explore, as in `Rules.game`. A
             stationary grid game counts each state once.
-        by_step: give each step its own table, even where one would do for all.
-        horizon: None lifts the game's own limit on moves, and makes it open-ended.
-        discount: see `GameOptions`.
+        by_step: whether to give each step its own table, even if one table would serve them all.
+        horizon: None removes the game's own limit on moves, which makes it open-ended.
+        discount: the game's discount.
+
+    Raises:
+        ValueError: if the game is of another kind, or has too many states.
     """
     if horizon not in ("own", None):
-        raise ValueError(f"horizon is {horizon!r}, expected None. Put a number in the game string.")
+        raise ValueError(
+            f"horizon is {horizon!r}, expected None. A number goes in the game string."
+        )
     if horizon is None and by_step:
         raise ValueError("An open-ended game has one table for all steps. Leave out `by_step`.")
     source = load(game)
@@ -66,10 +71,10 @@ def from_openspiel(
 
 
 class OpenSpielGame(TabularGame):
-    """A game from `from_openspiel`.
+    """The game that `from_openspiel` returns.
 
-    A state that recurs keeps its number, even where each step has its own table. Numbering
-    positions instead would make the values and policies grow with the square of the horizon.
+    A state that recurs keeps its number, even where each step has its own table. Numbering each
+    pair of a step and a state would make values and policies grow with the square of the horizon.
     """
 
     def __init__(
@@ -77,14 +82,14 @@ class OpenSpielGame(TabularGame):
     ) -> None:
         max_mask, min_mask = found.masks()
         numbers: dict[Hashable, int] = {}
-        # A game's masks hold at every step, so a key whose moves change gets a second number.
+        # A state has the same masks at every step, so a key with other legal moves is a new state.
         states = np.array([
             numbers.setdefault(position and (position[1], a.tobytes(), b.tobytes()), len(numbers))
             for position, a, b in zip(found.states, max_mask, min_mask, strict=True)
         ])  # fmt: skip
         firsts = np.unique(states, return_index=True)[1]
         shown = [found.states[i] for i in firsts]
-        # One table serves learners where states recur, and spares memory in a game of turns.
+        # A single table helps learners if states recur, and saves memory in a turn-based game.
         kind = tree.source.get_type()
         gains = (
             tree.pooled or len(firsts) < len(states) or kind.dynamics == kind.Dynamics.SEQUENTIAL
@@ -94,8 +99,8 @@ class OpenSpielGame(TabularGame):
         layers = 1 if stationary else horizon
         if layers is None:
             raise ValueError(
-                f"{tree.source} cannot be open-ended: its states play differently from step to "
-                "step, or its own limit on moves hides what follows some. Leave out horizon=None."
+                f"{tree.source} cannot be open-ended. Its outcomes depend on the step, or some "
+                "states occur only at its last move. Leave out horizon=None."
             )
         shape = (len(firsts), *found.n_actions)
         check_size(horizon, *shape)
@@ -127,7 +132,7 @@ class OpenSpielGame(TabularGame):
     def locate(self, state: Any) -> tuple[int, int]:
         """Return the step and the state's number for a `pyspiel.State` in which players move.
 
-        A last step that was left out, since no move matters in it, is given as the one before.
+        If the import dropped a last step that never pays, that step is reported as the one before.
         """
         if state.is_terminal() or state.is_chance_node():
             raise ValueError("No player moves in this state: it is terminal or a chance node.")
@@ -154,7 +159,7 @@ class OpenSpielGame(TabularGame):
         return Outcomes._make(column[kept] for column in columns)
 
     def _layered(self, found: Exploration, states: IntArray) -> Outcomes:
-        """Return the outcomes by step. At a step where a state cannot arise, it ends unpaid."""
+        """Return the outcomes by step. Where a state cannot occur, it ends with reward 0."""
         per_state = self.n_max_actions * self.n_min_actions
         positions, pairs = np.divmod(found.cells, per_state)
         rows = np.array(found.depths)[positions] * self.n_states + states[positions]

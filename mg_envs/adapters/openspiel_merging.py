@@ -1,4 +1,4 @@
-"""Checks that an imported game's states have the same outcomes at every step, the horizon aside."""
+"""Check whether an imported game's states have the same outcomes at every step."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
@@ -19,10 +19,10 @@ _Outcomes: TypeAlias = Iterable[tuple[int, float, Hashable, float]]
 
 
 def same_at_every_step(found: Exploration, states: IntArray, open_ended: bool) -> bool:
-    """Return whether each position plays as the first one with its number in `states` does."""
+    """Return whether all positions with the same number in `states` have the same outcomes."""
     last, firsts = max(found.depths[i] for i, p in enumerate(found.states) if p), dict[int, int]()
     earliest = np.unique(states, return_index=True)[1]
-    # A limit on moves can be lifted only if every state was seen to play on before it.
+    # The limit on moves can be removed only if every state also occurs before the last step.
     if open_ended and any(found.states[i] and found.depths[i] == last for i in earliest):
         last = -1
     for i, state in enumerate(states.tolist()):
@@ -35,9 +35,9 @@ def same_at_every_step(found: Exploration, states: IntArray, open_ended: bool) -
 
 
 def pooled_horizon(tree: Tree, found: Exploration) -> int | None:
-    """Return the horizon with which a grid game's pooled table is exact, if there is one.
+    """Return the horizon with which one table is exact at every step of a grid game, or None.
 
-    Soccer counts no goal at its last step. A step that never pays is left out.
+    OpenSpiel's soccer counts no goal at its last step. A last step that never pays is dropped.
     """
 
     def pays_as_explored(steps_left: int) -> bool:
@@ -53,10 +53,10 @@ def pooled_horizon(tree: Tree, found: Exploration) -> int | None:
 def _late_outcomes(
     tree: Tree, found: Exploration, steps_left: int
 ) -> Iterator[tuple[int, _Outcomes]]:
-    """Yield the number and the outcomes of each state that can arise with so many steps left.
+    """Yield the number and the outcomes of each state that can occur with `steps_left` to go.
 
-    Grid games read their count of moves only to compare it with the horizon. So a state's history,
-    replayed under a horizon that is a little longer than itself, is that state late in the game.
+    Grid games use their count of moves only to compare it with the horizon. So replaying a state's
+    history under a suitably short horizon gives the same state late in the game.
     """
     import pyspiel
 

@@ -15,11 +15,11 @@ Position: TypeAlias = tuple[int, Hashable]
 
 
 class Tree(Rules[Position]):
-    """An OpenSpiel game as rules. `nodes` keeps the earliest of its states met at each position.
+    """An OpenSpiel game as `Rules`. `nodes` keeps the first `pyspiel.State` of each position.
 
-    In the grid games both can stand still, so a state recurs at every step up to `grid_horizon`.
-    `foreseen` counts the positions that this implies, so a long horizon is refused after a few
-    states. With `pooled`, every position has step 0 instead, and each state is explored once.
+    In the grid games both players can stand still, so a state recurs at every step up to
+    `grid_horizon`. `foreseen` counts the positions that this implies, so that a long horizon is
+    refused early. With `pooled`, every position has step 0, and each state is explored once.
     """
 
     def __init__(self, source: Any, key: Key | None, pooled: bool = False) -> None:
@@ -40,7 +40,9 @@ class Tree(Rules[Position]):
     def start(self) -> dict[Position, float]:
         first = self._through_chance(self.source.new_initial_state(), 0, 0.0)
         if any(position is None or reward for _, position, reward in first):
-            raise ValueError(f"{self.source} can pay or end before any move, which no table can.")
+            raise ValueError(
+                f"{self.source} cannot be imported: it can pay or end before any move."
+            )
         return {position: probability for probability, position, _ in first if position}
 
     def legal(self, state: Position) -> tuple[list[int], list[int]]:
@@ -76,7 +78,7 @@ class Tree(Rules[Position]):
         return (_grid if self.key is _grid else str)(self.nodes[state]).rstrip()
 
     def names(self, player: int, positions: Iterable[Position | None]) -> list[str]:
-        """Return each action's name in the first of the positions that allows it, made distinct."""
+        """Return a distinct name for each action, from the first position that allows it."""
         names: dict[int, str] = {}
         for node in (self.nodes[position] for position in positions if position):
             for action in set(node.legal_actions(player)).difference(names):
@@ -150,9 +152,9 @@ def load(game: Any) -> Any:
 
 
 def replay(state: Any, source: Any) -> tuple[Any, int]:
-    """Return where a state's history leads in `source`, and how many steps the players take.
+    """Return the state that a state's history leads to in `source`, and the players' steps.
 
-    Only some games' `move_number` counts chance.
+    `move_number` cannot give the steps, since in some games it counts chance moves too.
     """
     node, actions, steps = source.new_initial_state(), iter(state.history()), 0
     for action in actions:
@@ -196,4 +198,4 @@ _KEYS: dict[str, Key] = {
     "repeated_game": _same_every_round,
     "tic_tac_toe": str,
 }
-"""What decides all later rewards in each game, together with the step."""
+"""For each game, a key that together with the step determines all later play."""

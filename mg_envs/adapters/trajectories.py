@@ -21,8 +21,8 @@ from mg_envs.spec.observations import Observation, Observer, with_steps
 class Trajectories:
     """n transitions in m unbroken runs. Run i ends just before transition `ends[i]`.
 
-    `observations` and `states` have n + m rows: each run's own, and then the one that it ends in.
-    A run is `terminated` by the game or the horizon. Otherwise the data just stops there.
+    `observations` and `states` have n + m rows, since each run also has the state that it ends in.
+    A run is `terminated` if the rules or the horizon ended it, and is otherwise truncated.
     """
 
     observations: Observation
@@ -36,9 +36,9 @@ class Trajectories:
 
 
 def trajectories(env: Described, dataset: Dataset, player: Side) -> Trajectories:
-    """Return `dataset` in the terms of `gym.make(id, player=player)`.
+    """Return `dataset` as `gym.make(id, player=player)` would have shown it.
 
-    `env` is an environment or game, or the `Knowledge` that describes a log or another's game.
+    `env` is a game, an environment, or the `Knowledge` of a log or of another library's game.
     """
     known = Knowledge.of(env)
     check_dataset(known, dataset)
@@ -54,7 +54,7 @@ def trajectories(env: Described, dataset: Dataset, player: Side) -> Trajectories
     horizon = known.horizon or np.inf
     if next_steps.max() > horizon:
         raise ValueError(
-            f"The dataset reaches step {steps[first(next_steps > horizon)]}, and the horizon "
+            f"The dataset reaches step {steps[first(next_steps > horizon)]}, but the horizon "
             f"is {known.horizon}. Export it with a longer horizon."
         )
     finished = dataset.terminal | (next_steps == horizon)
@@ -78,7 +78,7 @@ def trajectories(env: Described, dataset: Dataset, player: Side) -> Trajectories
 
 
 def _continues(dataset: Dataset, steps: IntArray, next_steps: IntArray) -> BoolArray:
-    """Return the rows that the next row carries on from. A filtered dataset has gaps."""
+    """Return whether each row is continued by the next one. A filtered dataset has gaps."""
     if dataset.episodes is None:
         return np.zeros(len(dataset), np.bool_)
     joined = dataset.next_states[:-1] == dataset.states[1:]

@@ -1,1 +1,1 @@
-"""A game plus an episode, behind the PettingZoo and Gymnasium interfaces."""
+"""The PettingZoo and Gymnasium environments of a game, and matches between two players."""

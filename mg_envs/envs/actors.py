@@ -1,9 +1,8 @@
-"""Whatever can play a side, as one kind of function from a running simulator to an action."""
+"""Turn anything that can play one side into an `Actor`, which picks an action in a simulator."""
 
 import copy
 import inspect
 from abc import ABC, abstractmethod
-from bisect import bisect_right
 from collections.abc import Callable
 from operator import index
 from typing import Any
@@ -12,6 +11,7 @@ import cloudpickle
 import numpy as np
 from gymnasium import spaces
 
+from mg_envs._support.arrays import FloatArray
 from mg_envs._support.checks import behind, check_shape
 from mg_envs.envs.sb3_policy import check_model, is_sb3_model, network_rows
 from mg_envs.envs.single_agent import Opponent, Single, cumulative_play
@@ -22,10 +22,11 @@ from mg_envs.policies.observing import Observing
 from mg_envs.policies.pool import Pool
 from mg_envs.policies.sampling import sample
 from mg_envs.spec.observations import Observation
+from mg_envs.spec.views import View
 
 
 class Actor(ABC):
-    """Plays one side. It holds no episode and no generator, so copies of a game can share it."""
+    """Plays one side. It keeps no episode and no generator, so environments can share one."""
 
     @abstractmethod
     def act(self, simulator: Simulator, player: Player, rng: np.random.Generator) -> int:
@@ -41,15 +42,13 @@ class Uniform(Actor):
 
 
 class _Table(Actor):
-    """A policy in a finite game, whose step and state it reads beneath any wrapper."""
+    """A policy of a finite game. It reads the true step and state, beneath any wrapper."""
 
     def __init__(self, game: Game, given: Single, player: Player) -> None:
         self._play = cumulative_play(game, given, player)
 
     def act(self, simulator: Simulator, player: Player, rng: np.random.Generator) -> int:
-        now = behind(simulator.env, "running")
-        row = self._play[now.step % len(self._play), now.state]
-        return bisect_right(row.tolist(), rng.random())
+        return behind(simulator.env, "running").choose(self._play, rng.random())
 
 
 class _Function(Actor):
@@ -69,7 +68,7 @@ class _Function(Actor):
 
 
 class _Predictor(Actor):
-    """Anything with `predict(observation, action_masks=mask)`, as a policy fitted there has."""
+    """An object with `predict(observation, action_masks=mask)`, such as a fitted policy."""
 
     def __init__(self, policy: Any) -> None:
         # Seeding a copy leaves the caller's own as it was.
@@ -85,7 +84,7 @@ class _Predictor(Actor):
 
 
 class _Plain(Actor):
-    """A policy over states, which are a `Discrete` observation's index or else its vector."""
+    """A policy over states. The state is a `Discrete` observation's index, or else its vector."""
 
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
@@ -96,8 +95,8 @@ class _Plain(Actor):
             states: Any = (simulator.numbers(player) - space.start).astype(np.int64)
         elif isinstance(self._policy, TabularPolicy):
             raise ValueError(
-                f"The {player} policy is a table over numbered states, and {simulator.name} shows "
-                f"{space!s:.80}. Is it a policy for another game?"
+                f"The {player} policy is a table over numbered states, but the observations of "
+                f"{simulator.name} are {space!s:.80}. It may be a policy for another game."
             )
         else:
             states = simulator.vector(player)[None]
@@ -107,16 +106,17 @@ class _Plain(Actor):
 
 
 class Network(Actor):
-    """A Stable-Baselines3 model as it is now, which plays as `SB3Policy` describes.
+    """A snapshot of a Stable-Baselines3 model, which plays as `SB3Policy` describes.
 
-    It may have learned from a single-agent view, or from the environment's own observations.
+    The model may have been trained on a single-agent view, or on the environment's own
+    observations.
     """
 
     def __init__(
         self, model: Any, simulator: Simulator, player: Player, deterministic: bool = False
     ) -> None:
         check_model(model)
-        # `deepcopy` refuses a network that has learned, since it holds tensors with gradients.
+        # `deepcopy` refuses a trained network, since it holds tensors with gradients.
         self._network = cloudpickle.loads(cloudpickle.dumps(model.policy))
         self._normaliser = copy.deepcopy(model.get_vec_normalize_env())
         self._deterministic, wanted = deterministic, model.observation_space
@@ -127,7 +127,7 @@ class Network(Actor):
         actions = spaces.Discrete(len(simulator.views[player].everything))
         if not fitting or model.action_space != actions:
             raise ValueError(
-                f"The model maps {wanted!s:.200} to {model.action_space}, and the {player} player "
+                f"The model maps {wanted!s:.200} to {model.action_space}, but the {player} player "
                 f"of {simulator.name} needs {shown!s:.200} to {actions}. Train it as that player."
             )
         self._form = fitting[0]
@@ -145,12 +145,12 @@ class Network(Actor):
 
 
 def actors(given: Opponent, simulator: Simulator, player: Player) -> Pool[Actor]:
-    """Return an opponent of any kind, or each member of a pool, as it plays now."""
+    """Return a player of any kind, or each member of a pool, as a pool of actors."""
     return Pool.of(given).map(lambda member: _actor(member, simulator, player))
 
 
 def is_function(given: object) -> bool:
-    """Return whether a side is given as a function of the observation, which no table can hold."""
+    """Return whether a player is given as a function of the observation."""
     return callable(given) and not hasattr(given, "probabilities")
 
 
@@ -160,18 +160,22 @@ def own_space(simulator: Simulator, player: Player) -> spaces.Space[Any]:
 
 
 def shown_space(simulator: Simulator, player: Player) -> spaces.Space[Any]:
-    """Return what a single-agent view shows: a `Box` as it is, and anything else as a vector."""
+    """Return a single-agent view's observation space: a `Box` unchanged, or else a flat vector."""
     space, view = own_space(simulator, player), simulator.views[player]
     if isinstance(space, spaces.Box):
         return space
-    # Each entry of a vector is either a number as it is, or a bit.
-    low, high = (view.expand(np.where(view.levels > 0, view.bounds[0], e)) for e in view.bounds)
-    bits = ~np.isnan(view.expand(np.where(view.levels > 0, view.bounds[0], np.nan)))
-    return spaces.Box(*np.array([np.where(bits, 0, low), np.where(bits, 1, high)], np.float32))
+    return spaces.Box(*vector_bounds(view).astype(np.float32))
+
+
+def vector_bounds(view: View) -> FloatArray:
+    """Return the least and the greatest value of each entry of a view's vector, [2, width]."""
+    named, low = view.levels > 0, view.bounds[0]
+    bits = ~np.isnan(view.expand(np.where(named, low, np.nan)))
+    return np.where(bits, [[0], [1]], view.expand(np.where(named, low, view.bounds)))
 
 
 def shown(simulator: Simulator, player: Player) -> Observation:
-    """Return a fresh member of `shown_space`."""
+    """Return the player's present observation as a new array in `shown_space`."""
     space = own_space(simulator, player)
     if isinstance(space, spaces.Box):
         return simulator.numbers(player).astype(space.dtype).reshape(space.shape)
@@ -186,7 +190,7 @@ def _actor(given: Any, simulator: Simulator, player: Player) -> Actor:
         return Uniform()
     if is_function(given):
         return _Function(given)
-    # A player's own policy has learned from what the wrappers show, and not from the game beneath.
+    # An `Observing` policy learned from what the wrappers show, so it must not read the true state.
     own: Any = given[player] if isinstance(given, PolicyPair) else given
     if isinstance(game, Game) and not isinstance(own, Observing):
         return _Table(
@@ -201,13 +205,13 @@ def _actor(given: Any, simulator: Simulator, player: Player) -> Actor:
         return _Predictor(own)
     kinds = '"uniform", a function of the observation, a policy or a Stable-Baselines3 model'
     if isinstance(given, str):
-        why = "has no exact solution" if given == "nash" else f"knows no player {given!r}"
+        why = "has no exact solution" if given == "nash" else f"has no player named {given!r}"
         raise ValueError(f"{simulator.name} {why}. Give the {player} player as {kinds}.")
     raise TypeError(f"Got a {type(given).__name__} as the {player} player. Expected {kinds}.")
 
 
 def _index(simulator: Simulator, player: Player, action: Any) -> int:
-    """Return the index of an action that is numbered as in the environment's own space."""
+    """Return the index of an action from the environment's own space. It must be legal."""
     first, mask = simulator.views[player].first_action, simulator.mask(player)
     try:
         if (found := index(action) - first) >= 0 and mask[found]:
@@ -215,7 +219,7 @@ def _index(simulator: Simulator, player: Player, action: Any) -> int:
     except (TypeError, IndexError):
         pass
     legal = (np.flatnonzero(mask) + first).tolist()
-    raise simulator.fault(f"the {player} player chose {action!r:.60}, and may play only {legal}")
+    raise simulator.fault(f"the {player} player chose {action!r:.60}, but may play only {legal}")
 
 
 def _alike(first: spaces.Space[Any], second: spaces.Space[Any] | None) -> bool:

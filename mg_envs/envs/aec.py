@@ -11,9 +11,9 @@ from mg_envs.spec.observations import Observation
 
 
 class _Turns(parallel_to_aec_wrapper[str, Observation, Any]):
-    """Refuses an illegal action on its own turn, while that agent can still choose another.
+    """Refuses an illegal action on the agent's own turn, so that the agent can choose another.
 
-    The two agents always move and end together, which spares most of PettingZoo's bookkeeping.
+    The two agents always move and finish together, so most of PettingZoo's bookkeeping is skipped.
     """
 
     env: GameEnv
@@ -48,6 +48,6 @@ class _Turns(parallel_to_aec_wrapper[str, Observation, Any]):
 
 
 def make_aec(id: str, **arguments: Any) -> AECEnv[str, Observation, Any]:
-    """Return `make(id, ...)` turn by turn. The first action stays hidden until the second."""
+    """Return `make(id, ...)` as an AEC environment. The first move is hidden from the second."""
     env = make(id, **arguments)
     return _Turns(env) if isinstance(env, GameEnv) else parallel_to_aec(env)

@@ -1,4 +1,4 @@
-"""Transitions packed into bytes as they are played, at a fixed size a row."""
+"""Store transitions as fixed-size rows of bytes while they are played."""
 
 from collections.abc import Sequence
 from struct import Struct
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from mg_envs.data.dataset import COLUMNS
 
 Buffer: TypeAlias = bytearray
-"""A row joins it in one operation, so an error or Ctrl-C never leaves half of one."""
+"""A row is appended in one operation, so an error or Ctrl-C never leaves half a row."""
 
 ROW = np.dtype(list(COLUMNS.items()))
 
@@ -19,7 +19,7 @@ pack_row = Struct("=qhihhdi?").pack
 
 
 def read_buffers(buffers: Sequence[Buffer]) -> dict[str, NDArray[Any]]:
-    """Return fresh columns, episode by episode, with the episodes numbered from 0."""
+    """Return the rows as new columns, sorted by episode, with the episodes numbered from 0."""
     rows = np.frombuffer(b"".join(buffers), ROW)
     source = np.repeat(np.arange(len(buffers)), [len(buffer) // ROW.itemsize for buffer in buffers])
     keys = rows["episodes"] * len(buffers) + source

@@ -36,22 +36,22 @@ if hasattr(os, "register_at_fork"):
 
 
 def step_limit(game: Game, name: str, given: int | None) -> int:
-    """Return the steps after which an episode is truncated. -1 stands for as many as can be."""
+    """Return the number of steps after which an episode is truncated. -1 asks for the most."""
     if game.horizon is None:
         return game.spaces.step_limit(MAX_HORIZON if given == -1 else given, name)
     return _NO_LIMIT if given in (None, -1) else min(whole_number(name, given), _NO_LIMIT)
 
 
 class Episode:
-    """The step, the state and the randomness behind a single environment.
+    """The step, the state and the random numbers of a single environment.
 
     Attributes:
         number: how many episodes came before this one.
-        previous, actions: the state before the last step, and the pair that was played there.
-        terminated: whether the rules or the horizon have ended it.
-        truncated: whether it has reached the step `limit`. As in Gymnasium, both can hold.
-        over: whether either holds, or no episode has begun.
-        buffers: where the next transition is written. A recorder adds its own while it steps.
+        previous, actions: the state before the last step, and the actions that were played in it.
+        terminated: whether the rules or the horizon have ended the episode.
+        truncated: whether it has reached the step `limit`. As in Gymnasium, both can be true.
+        over: whether it is terminated or truncated, or no episode has begun.
+        buffers: where the next transition is written. A recorder adds its buffer for each step.
     """
 
     def __init__(self, game: Game, limit: int) -> None:
@@ -74,15 +74,15 @@ class Episode:
         return vars(self) | {"_sampler": None} | ({"_draws": []} if self.seed is None else {})
 
     def draw(self) -> float:
-        """Return a uniform number. They are made in blocks, since one at a time is slow."""
+        """Return a uniform random number. They are made in blocks, since one at a time is slow."""
         if not self._draws:
             _DRAWING.add(self)
-            # An episode that was just seeded may be the only one to use them.
+            # The first block is small, since a user may seed the generator anew for each episode.
             self._draws = self.randomness.generator.random(128 if self.step else 16)[::-1].tolist()
         return self._draws.pop()
 
     def random_state(self) -> object:
-        """Return what determines all later draws."""
+        """Return the state of the generator, which determines all later draws."""
         return self.randomness.generator.bit_generator.state, len(self._draws)
 
     def restart(self, seed: Seed = None) -> None:
@@ -93,11 +93,10 @@ class Episode:
         self.state = self._starts[bisect_right(self._start_cumulative, self.draw())]
         self.terminated = self.truncated = False
 
-    def sample(self, play: FloatArray) -> int:
-        """Draw an action from cumulative probabilities [H or 1, S, actions]."""
-        # A call of the compiled `pick` from Python would add a tenth to a step.
-        row = play[self.step if len(play) > 1 else 0, self.state]
-        return bisect_right(row.tolist(), self.draw())
+    def choose(self, play: FloatArray, draw: float) -> int:
+        """Return the action that `draw` picks from cumulative probabilities [H or 1, S, n]."""
+        # Calling the compiled `pick` from Python would add a tenth to the time of a step.
+        return bisect_right(play[self.step % len(play), self.state].tolist(), draw)
 
     def advance(self, a: int, b: int) -> float:
         """Play a pair of legal actions, and return the max player's reward."""
@@ -116,7 +115,7 @@ class Episode:
         return reward
 
     def _start_sampler(self) -> tuple[bytearray, Iterator[tuple[int, float, bool]]]:
-        packed = bytearray(6 * 8)  # quicker to write to than an array
+        packed = bytearray(6 * 8)  # Packing into bytes is faster than filling an array.
         move = np.frombuffer(packed)
         transitions = _transitions(self.game.dynamics, move)
         finalize(self, _finish, move, transitions).atexit = False
@@ -125,17 +124,17 @@ class Episode:
 
 
 def _finish(move: FloatArray, transitions: Iterator[object]) -> None:
-    """Run the generator to its end, since Numba frees the arrays of no other."""
+    """Run the generator to its end, since Numba frees a generator's arrays only then."""
     move[0] = -1
     next(transitions, None)
 
 
 @compiled(nogil=False)
 def _transitions(dynamics: Dynamics, move: FloatArray) -> Iterator[tuple[int, float, bool]]:
-    """Yield what follows from the arguments of `transition` that `move` holds at that moment.
+    """Yield the next state, the reward and the terminal flag for the move now held in `move`.
 
-    A generator takes over the game's arrays once. A function would at every step, for far more
-    than the step costs.
+    This is a generator because it then receives the game's arrays only once. Passing them to a
+    function at each step would cost far more than the step.
     """
     while move[0] >= 0:
         step, state = np.int64(move[0]), np.int64(move[1])

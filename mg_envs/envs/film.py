@@ -1,4 +1,4 @@
-"""Pictures of play, saved as an animation or one by one."""
+"""Save pictures of a match as an animation or as separate files."""
 
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from mg_envs.models.game import Game
 
 
 class Film:
-    """Collects frames for a `.gif` file, or for a folder of PNG files that holds no others."""
+    """Collects frames for a `.gif` file, or for a folder of PNG files that has no frames yet."""
 
     def __init__(self, env: TwoPlayerEnv, path: PathLike) -> None:
         self._env, self._path, self._game = env, Path(path), behind(env, "game")
@@ -26,8 +26,10 @@ class Film:
         self._animated = self._path.suffix.lower() == ".gif"
         if not (self._animated or self._path.is_dir()):
             chosen_format(path, (".gif",))
-        if not self._animated and (self._path.is_file() or any(self._path.glob("frame-*.png"))):
-            raise ValueError(f"{path} is taken. Give a .gif file, or a folder without frames.")
+            if self._path.exists():
+                raise ValueError(f"{path} is a file. Give an empty folder or a .gif file.")
+        if not self._animated and any(self._path.glob("frame-*.png")):
+            raise ValueError(f"{path} already has frames. Give an empty folder or a .gif file.")
 
     def shoot(self) -> None:
         """Keep a picture of the present state."""

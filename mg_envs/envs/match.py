@@ -16,11 +16,10 @@ from mg_envs._support.storage import PathLike
 from mg_envs.envs.actors import actors
 from mg_envs.envs.film import Film
 from mg_envs.envs.parallel import GameEnv
-from mg_envs.envs.simulated import Source, made
 from mg_envs.envs.single_agent import Opponent
-from mg_envs.foreign.simulator import Simulator, TwoPlayerEnv
-from mg_envs.games.continuous_pursuit import ContinuousPursuit
-from mg_envs.models.game import Game, GameLike
+from mg_envs.envs.sources import Source, discount_of, made
+from mg_envs.foreign.simulator import Simulator
+from mg_envs.models.game import GameLike
 from mg_envs.policies import Player, PolicyPair
 from mg_envs.policies.sampling import sample
 from mg_envs.spec.players import PLAYERS
@@ -29,11 +28,13 @@ from mg_envs.spec.time import Time
 
 @dataclass(frozen=True, eq=False)
 class Match:
-    """The max player's results. The min player's are their negatives.
+    """The result of `play`, from the max player's side. The min player's returns are the negatives.
 
     Attributes:
-        returns: each episode's discounted return.
-        low, high: an interval for the expected return, at the confidence `level`.
+        returns: the discounted return of each episode.
+        mean: the mean of the returns.
+        low, high: an approximate confidence interval for the expected return.
+        level: the confidence level of that interval.
         truncated: how many episodes were cut off before the rules ended them.
     """
 
@@ -46,7 +47,7 @@ class Match:
 
     @property
     def interval(self) -> tuple[float, float]:
-        """`(low, high)`."""
+        """The confidence interval as the pair `(low, high)`."""
         return self.low, self.high
 
     def __str__(self) -> str:
@@ -71,27 +72,35 @@ def play(
     frames: PathLike | None = None,
     filmed: int = 1,
 ) -> Match:
-    """Play `episodes` episodes, and return the max player's returns, their mean and an interval.
+    """Play a match between two players, and return the max player's results.
 
     Args:
-        env: a game, an id, or anyone's two-player `ParallelEnv` or `AECEnv`.
-        policies: `(max, min)`, a dict by player or by agent, or a pair, an agent or a name that
-            plays both. A side is "uniform", "nash", a policy, a Stable-Baselines3 model, a `Pool`,
-            or a function of the observation, or of the observation and the mask.
-        discount: by default that of a game of this library, and otherwise 1.
-        max_steps: cuts off each episode there.
-        score, max_agent: how a game that is not zero-sum is scored, and who maximises.
+        env: a game, an id, a two-player `ParallelEnv` or `AECEnv`, or a function that makes one.
+        policies: the two players, as `(max, min)` or as a dict by player or by agent. Each is
+            "uniform", "nash", a policy, a Stable-Baselines3 model, a `Pool`, or a function
+            `f(observation)` or `f(observation, mask)`. A name, a `PolicyPair`, a solution or an
+            agent can also be given alone, and then plays both sides.
+        episodes: the number of episodes to play.
+        seed: seeds the environment and the players, except for a function's own random numbers.
+        level: the confidence level of the interval.
+        discount: the discount of the returns. The default is the game's own, or else 1.
+        max_steps: cuts off each episode after this many steps.
+        score, max_agent: as in `collect`.
         frames: a `.gif` file, or a folder for PNG files, that shows the first `filmed` episodes.
+
+    Raises:
+        ValueError: if a player makes an illegal move, if the rewards do not sum to 0 and no `score`
+            is given, or if an episode lasts 30,000 steps and no `max_steps` is given.
     """
     episodes, rng = whole_number("episodes", episodes), np.random.default_rng(seed)
     check_level(level)
     check_memory(f"Playing {episodes:,} episodes", 24 * episodes)
-    # A finite game is drawn from its state, in any mode.
+    limit = MAX_HORIZON if max_steps is None else whole_number("max_steps", max_steps)
+    # A finite game is drawn from its state, so only other environments need the render mode.
     drawing = frames is not None and (isinstance(env, str) or callable(env))
-    env = made(env, render_mode="rgb_array" if drawing else None)
+    env = made(env, max_steps, render_mode="rgb_array" if drawing else None)
     simulator, own = Simulator(env, score=score, max_agent=max_agent), discount_of(env)
     discount = own if discount is None else Time(discount=discount).discount
-    limit = MAX_HORIZON if max_steps is None else whole_number("max_steps", max_steps)
     pairs = moves(simulator, policies, rng)
     film = None if frames is None else Film(env, frames)
     filmed = 0 if film is None else min(whole_number("filmed", filmed), episodes)
@@ -106,11 +115,11 @@ def play(
                 break
             total, weight = total + weight * simulator.step(*next(pairs)), weight * discount
         if not simulator.over and max_steps is None:
-            raise simulator.fault("play has not ended. To cut episodes off, pass max_steps=")
+            raise simulator.fault("the episode has not ended. To cut episodes off, pass max_steps=")
         returns[episode], truncated = total, truncated + (not simulator.terminated)
         if film and episode + 1 == filmed:
             film.save()
-    # Wrappers, another score, another discount or a cut can all take a return out of its range.
+    # A wrapper, a score, another discount or a truncation can put a return outside the known range.
     plain = isinstance(env, GameEnv) and (score, max_agent, discount) == (None, None, own)
     known = behind(env, "knowledge")
     bounds = known.value_range() if plain and not (truncated or known.reward_noise) else None
@@ -121,10 +130,11 @@ def play(
 def mean_interval(
     values: FloatArray, level: float, bounds: tuple[float, float] | None = None
 ) -> tuple[float, float]:
-    """Return Student's interval, after adding z²/2 imagined values at each end of their range.
+    """Return Student's interval for the mean, after adding z²/2 values at each end of the range.
 
-    For wins and losses that is Agresti and Coull's interval. Without the additions a match with no
-    loss would claim certainty. The range is `bounds`, or else the one that was seen.
+    Here z is the normal quantile of the level. For wins and losses this is the Agresti-Coull
+    interval. Without the added values, a match with no loss would get an interval of zero width.
+    The range is `bounds` if they are finite, and otherwise that of the values.
     """
     n, mean, tail = len(values), float(values.mean()), (1 + level) / 2
     least, most = bounds or (-np.inf, np.inf)
@@ -147,13 +157,6 @@ def check_level(level: float) -> None:
         raise ValueError(f"level is {level!r}, expected a number between 0 and 1, such as 0.95.")
 
 
-def discount_of(env: TwoPlayerEnv) -> float:
-    """Return the discount of one of this library's games, and 1 for any other."""
-    game = behind(env, "game")
-    game = game if isinstance(game, Game) else env.unwrapped
-    return game.discount if isinstance(game, Game | ContinuousPursuit) else 1.0
-
-
 def moves(simulator: Simulator, policies: Any, rng: np.random.Generator) -> Iterator[list[int]]:
     """Return an iterator that always gives the actions for the simulator's present step."""
     given = zip(PLAYERS, sides(policies, simulator), strict=True)
@@ -170,7 +173,7 @@ def moves(simulator: Simulator, policies: Any, rng: np.random.Generator) -> Iter
 
 
 def sides(policies: Any, simulator: Simulator) -> Sequence[Opponent]:
-    """Return the max player's side and the min player's."""
+    """Return the max player and the min player, from any form that `play` accepts."""
     policies = getattr(policies, "policies", policies)
     if isinstance(policies, str | PolicyPair):
         return policies, policies

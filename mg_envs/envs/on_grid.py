@@ -1,4 +1,4 @@
-"""An environment with continuous states, seen as the finite game of its quadrature."""
+"""View an environment with continuous states as a finite game on a quadrature grid."""
 
 from dataclasses import replace
 from typing import Any
@@ -13,15 +13,17 @@ from mg_envs.spec.densities import BoxGrid, DensityMixture
 from mg_envs.spec.knowledge import Knowledge
 
 _MOST_NODES, _MOST_STATES = 64, 256
-"""By default the grid has as many nodes as keeps to both, along an axis and in all."""
+"""The default grid has at most 64 nodes along an axis, and at most 256 in all."""
 
 
 class OnGrid(BaseParallelWrapper[Any, Any, Any]):
-    """Gives the first agent `info["state"]`: where `info["point"]`, or its observation, lies.
+    """Adds `info["state"]` for the first agent: the grid cell that holds the present point.
+
+    The point is `info["point"]` if the environment gives one, and otherwise the observation.
 
     Attributes:
-        finite: the knowledge of that finite game. Its ι holds the quadrature's error.
-        reward_error: how far a state's mean reward can be from its node's.
+        finite: the knowledge of the finite game. Its misspecification includes the grid's error.
+        reward_error: how far a point's mean reward can be from that of its cell's node.
         path: the points of the latest episode.
     """
 

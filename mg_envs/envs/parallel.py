@@ -29,7 +29,7 @@ _NO_ACTION = (KeyError, TypeError, IndexError, OverflowError)
 
 
 class LegalActions(spaces.Discrete):
-    """A `Discrete` whose plain `sample()` is legal in the environment's current state."""
+    """A `Discrete` space whose `sample()` without a mask is legal in the present state."""
 
     legal: NDArray[np.int8] | None = None
 
@@ -39,14 +39,20 @@ class LegalActions(spaces.Discrete):
 
 
 class GameEnv(ParallelEnv[str, Observation, int]):
-    """`player_0` maximises and `player_1` minimises. Both observe the step and the state.
+    """A finite game as a PettingZoo parallel environment.
 
-    Each info holds "action_mask", and "step" and "state" as integers. The horizon ends an episode
-    with `terminated`, and `max_cycles` steps with `truncated`: in an open-ended game, by default
-    `knowledge.step_limit()`. Rewards are not discounted. An illegal action is an error, and leaves
-    the episode as it was. With `replace_illegal` it is replaced by a uniformly random legal one,
-    as in the Gymnasium views. Without `reveal_rewards`, `knowledge` leaves out the table of
-    rewards, and an agent has to learn them.
+    The agent `player_0` maximises and `player_1` minimises. Both observe the step and the state,
+    and each info holds "action_mask", "step" and "state". Rewards are not discounted. Reaching the
+    horizon sets `terminated`.
+
+    Args:
+        game: the game, or another environment of it.
+        render_mode: "ansi", "human", or "rgb_array" in a game with a board.
+        replace_illegal: whether to replace an illegal action by a random legal one. By default
+            `step` raises a `ValueError`, and leaves the episode as it was.
+        max_cycles: the number of steps after which `truncated` is set. An open-ended game always
+            has such a limit, which by default is `knowledge.step_limit()`.
+        reveal_rewards: if false, `knowledge` has no table of rewards, so an agent must learn them.
     """
 
     def __init__(
@@ -84,7 +90,7 @@ class GameEnv(ParallelEnv[str, Observation, int]):
         return known if self.reveal_rewards else replace(known, rewards=None)
 
     def last_move(self) -> tuple[int, int, tuple[int, int], int]:
-        """Return the step, state, actions and next state last played, whatever a wrapper shows."""
+        """Return the last step's number, state, actions and next state, unchanged by wrappers."""
         now = self.running
         return now.step - 1, now.previous, now.actions, now.state
 
@@ -123,14 +129,14 @@ class GameEnv(ParallelEnv[str, Observation, int]):
         return observations, rewards, {MAX: ended, MIN: ended}, {MAX: cut, MIN: cut}, infos
 
     def legal_action(self, agent: str, actions: dict[str, int]) -> int:
-        """Return what `agent` plays if it is given `actions[agent]` now."""
+        """Return `actions[agent]` if it is legal, or else its replacement, or raise an error."""
         mask, episode = self._masks[agent], self.running
         try:
             if (action := index(actions[agent])) >= 0:
                 if mask.item(episode.state, action):
                     return action
                 if self.replace_illegal:
-                    return episode.sample(self._uniform[agent])
+                    return episode.choose(self._uniform[agent], episode.draw())
         except _NO_ACTION:
             pass
         raise ValueError(
@@ -167,7 +173,7 @@ class GameEnv(ParallelEnv[str, Observation, int]):
         }
 
     def _look_up_legal(self, state: int) -> None:
-        """Note what is legal in a new state, and tell the action spaces."""
+        """Look up the legal actions of a new state, and pass them to the action spaces."""
         told: Any = self.action_spaces
         told[MAX].legal = self._max_legal = self._masks[MAX][state]
         told[MIN].legal = self._min_legal = self._masks[MIN][state]
@@ -184,13 +190,19 @@ def make(
 ) -> GameEnv:
     """Return a game of the catalogue as a PettingZoo parallel environment.
 
-    One of the catalogue's simulators is a `ParallelEnv` of its own, without `.game`.
+    Args:
+        id: a name from `game_ids()`, such as "Soccer-v0".
+        render_mode, replace_illegal, max_cycles, reveal_rewards: as in `GameEnv`.
+        **arguments: the game's own arguments, such as `horizon=50`.
+
+    Returns:
+        A `GameEnv`. For a simulator of the catalogue it is another `ParallelEnv`, without `.game`.
     """
     if is_simulator(id):
         check_arguments(id, arguments)
         env = game_factory(id)(**arguments, render_mode=render_mode, max_cycles=max_cycles)
         if not reveal_rewards and hasattr(env, "knowledge"):
-            raise ValueError(f"{id} always tells its rewards. Leave out reveal_rewards=.")
+            raise ValueError(f"{id} cannot hide its rewards. Leave out reveal_rewards=.")
         return env
     game = make_game(id, **arguments)
     return GameEnv(

@@ -1,4 +1,4 @@
-"""Registers every id with PettingZoo and Gymnasium, without loading any game."""
+"""Register every id with PettingZoo and Gymnasium, without loading any game."""
 
 import gymnasium as gym
 import pettingzoo
@@ -12,7 +12,7 @@ def register_all() -> None:
         name = f"{NAMESPACE}/{id}"
         pettingzoo.register("parallel", name, "mg_envs.envs.parallel:make", kwargs={"id": id})
         pettingzoo.register("aec", name, "mg_envs.envs.aec:make_aec", kwargs={"id": id})
-        # The environment checks order and actions itself, so Gymnasium's wrappers would only cost.
+        # The environment checks the order of calls and the actions itself, and does so faster.
         gym.register(
             name,
             entry_point="mg_envs.envs.single:GymEnv",

@@ -1,4 +1,4 @@
-"""Showing a state as text or as a picture, the same way in every view."""
+"""Render a state as text or as a picture, in the same way for every kind of environment."""
 
 from typing import Any, TypeAlias
 
@@ -15,14 +15,14 @@ METADATA: dict[str, Any] = {"render_modes": ["ansi", "human", "rgb_array"], "ren
 
 
 def render_metadata(game: Game, mode: str | None) -> dict[str, Any]:
-    """Return the metadata that lists the game's render modes, refusing any other `mode`."""
+    """Return the metadata that lists the game's render modes. Refuse a `mode` that it lacks."""
     modes = list(METADATA["render_modes"])
     if mode is not None and mode not in modes:
         raise unknown_name("render_mode", mode, modes)
     if game.picture(int(game.start.argmax())) is None:
         modes.remove("rgb_array")
         if mode == "rgb_array":
-            # SB3's `make_vec_env` asks for this mode, and does without it on a TypeError only.
+            # SB3's `make_vec_env` asks for this mode, and retries without it only on a TypeError.
             raise TypeError(f'{game} has no board to draw as "rgb_array". Use "ansi" or "human".')
     return METADATA | {"render_modes": modes}
 
@@ -33,7 +33,7 @@ def render(game: Game, mode: str | None, step: int, state: int, previous: int) -
         return None
     if mode == "rgb_array":
         picture = game.picture(state)
-        # A terminal state has no board, and a video needs its last frame.
+        # A terminal state has no board, so a video repeats the previous frame.
         return game.picture(previous) if picture is None else picture
     text = "\n".join(map(printable, game.describe(state).split("\n")))
     if mode == "ansi":

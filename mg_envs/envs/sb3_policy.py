@@ -21,18 +21,25 @@ _BATCH = 2048
 
 
 class SB3Policy(Policy):
-    """What a PPO, A2C, MaskablePPO or DQN model plays as `player` in the game of `env`.
+    """A trained PPO, A2C, MaskablePPO or DQN model as a policy of a finite game.
 
-    An actor-critic plays its action distribution, or its likeliest action if `deterministic`. A
-    DQN plays greedily. MaskablePPO is given the masks. What any other model puts on illegal actions
-    is spread evenly over the legal ones, which is what the Gymnasium views do with it.
-
-    The policy follows the model as it trains: `tabulate` takes a snapshot.
+    An actor-critic model plays its action distribution, and a DQN plays its greedy action.
+    MaskablePPO is given the masks. The probability that any other model puts on illegal actions is
+    spread evenly over the legal ones, as it is in the Gymnasium environments. The policy changes as
+    the model trains, so use `tabulate` to keep a snapshot.
 
     Args:
-        player: by default the one that the model was made for, or else the one that `env` plays.
-        transform: what wrappers did to the observations [n, k] before the model saw them. It is
-            not needed for a `VecNormalize` that the model or `env` holds.
+        model: the Stable-Baselines3 model.
+        env: the game, or any environment of it.
+        player: the side that the model plays. The default is the side that it was trained as, or
+            else the side that `env` plays.
+        deterministic: whether to play the likeliest action.
+        transform: a function that does to a batch of observations [n, k] what wrappers did during
+            training. It is not needed for a `VecNormalize` that the model or `env` holds.
+
+    Raises:
+        ValueError: if the model's spaces or observations do not fit that player of the game.
+        TypeError: if the model is recurrent.
     """
 
     def __init__(
@@ -52,7 +59,7 @@ class SB3Policy(Policy):
         self.player = player or training_side(model) or side_of(env)
         if self.player not in ("max", "min"):
             raise ValueError(
-                f'The model\'s player is {self.player!r}. Pass player="max" or player="min".'
+                f'The model\'s side is {self.player!r}. Pass player="max" or player="min".'
             )
         self._mask, self._observer = game.mask(self.player), game.observer
         self.reads_points = game.points is not None
@@ -65,7 +72,7 @@ class SB3Policy(Policy):
         if model.observation_space.shape != shape or model.action_space != actions:
             raise ValueError(
                 f"The model maps observations of shape {model.observation_space.shape} to "
-                f"{model.action_space}, and the {self.player} player of {game} needs {shape} to "
+                f"{model.action_space}, but the {self.player} player of {game} needs {shape} to "
                 f"{actions}. Train it as that player, with the same arguments for the game. If a "
                 "wrapper changed the observations, pass `transform=` to `SB3Policy`."
             )
@@ -96,7 +103,7 @@ def is_sb3_model(model: object) -> TypeGuard["BaseAlgorithm"]:
 
 
 def check_model(model: object) -> None:
-    """Refuse anything but a Stable-Baselines3 model without memory."""
+    """Refuse anything that is not a Stable-Baselines3 model, and refuse a recurrent one."""
     if not is_sb3_model(model):
         raise TypeError(f"Expected a Stable-Baselines3 model, got a {type(model).__name__}.")
     if hasattr(model.policy, "lstm_actor"):
@@ -106,7 +113,7 @@ def check_model(model: object) -> None:
 def network_rows(
     network: Any, observations: Any, legal: BoolArray, deterministic: bool
 ) -> FloatArray:
-    """Return what a model's network plays, [n, actions], with its illegal share spread evenly."""
+    """Return a network's action probabilities [n, actions], with none left on illegal actions."""
     import torch
 
     masks = {"action_masks": legal} if _takes_masks(network) else {}

@@ -1,10 +1,10 @@
-"""Anyone's two-player environment as a single-agent Gymnasium environment, or as many copies."""
+"""Any two-player environment as a single-agent Gymnasium environment, alone or in copies."""
 
 import copy
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -14,11 +14,9 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from pettingzoo import AECEnv, ParallelEnv
 
 from mg_envs._support.arrays import BoolArray
-from mg_envs._support.checks import behind, whole_number
+from mg_envs._support.checks import whole_number
 from mg_envs._support.limits import MAX_HORIZON
-from mg_envs.envs.actors import Actor, Uniform, actors, is_function, shown, shown_space
-from mg_envs.envs.episode import step_limit
-from mg_envs.envs.parallel import GameEnv, make
+from mg_envs.envs.actors import Actor, Uniform, actors, shown, shown_space
 from mg_envs.envs.single_agent import (
     NO_OPPONENT,
     UNCHOSEN,
@@ -27,59 +25,27 @@ from mg_envs.envs.single_agent import (
     checked_action,
     count_actions,
 )
-from mg_envs.envs.unwrapping import game_of
-from mg_envs.foreign.simulator import NOT_RUNNING, Simulator, TwoPlayerEnv
-from mg_envs.games.registry import is_simulator
-from mg_envs.models.game import Game, GameLike
+from mg_envs.envs.sources import Source, made
+from mg_envs.foreign.simulator import NOT_RUNNING, Simulator
 from mg_envs.policies import Player, other
 from mg_envs.policies.pool import Pool, is_pool
 from mg_envs.policies.sampling import sample
 from mg_envs.spec.observations import Observation
 from mg_envs.spec.players import PLAYERS, sign_of
 
-Source: TypeAlias = TwoPlayerEnv | Callable[..., TwoPlayerEnv] | str
-"""An environment, a function that makes one, or an id."""
-
-
-def is_foreign(env: object) -> bool:
-    """Return whether this is a PettingZoo environment of none of this library's finite games."""
-    return isinstance(env, ParallelEnv | AECEnv) and not isinstance(behind(env, "game"), Game)
-
-
-def is_simulated(source: object, opponent: object = None) -> bool:
-    """Return whether `source` is such an environment, a function that makes one, or its id.
-
-    So is any game against a function, which may be random, and so must be asked at every move.
-    """
-    asked = any(map(is_function, Pool.of(opponent).members))
-    return asked or is_foreign(source) or callable(source) or is_simulator(source)
-
-
-def made(source: Source | GameLike, **arguments: Any) -> TwoPlayerEnv:
-    """Return the environment. `arguments` go to its function, its id or its `GameEnv`."""
-    if arguments.get("render_mode") is None:
-        arguments.pop("render_mode", None)
-    if isinstance(source, str):
-        return make(source, **arguments)
-    if not isinstance(source, ParallelEnv | AECEnv):
-        return source(**arguments) if callable(source) else GameEnv(game_of(source), **arguments)
-    if arguments.get("render_mode") == getattr(source, "render_mode", None):
-        arguments.pop("render_mode", None)
-    if arguments:
-        raise TypeError(
-            f"Unexpected arguments {list(arguments)}: the environment is already built."
-        )
-    return source
-
 
 class SimulatedEnv(gym.Env[Observation, Any]):
-    """What `GymEnv` returns for an environment that is not a finite game's, or against a function.
+    """What `GymEnv` returns for another library's environment, or if the opponent is a function.
 
-    Actions count from 0. A step plays the agent's move, and then the opponent's until the agent
-    has another to make, and pays all that the agent won on the way. `score` and `max_agent` are
-    those of `Simulator`, and `max_episode_steps` counts the agent's moves.
+    Actions count from 0. A step plays the agent's move and then the opponent's moves, until it is
+    the agent's turn again. The reward is the sum of what the agent won during those moves. `score`
+    and `max_agent` are as in `Simulator`. `max_episode_steps` counts the agent's moves.
+
+    Attributes:
+        max_turns: a further step limit, which counts the moves of both players as `play` does.
     """
 
+    max_turns: int | None = None
     _spec: EnvSpec | None = None
 
     def __init__(
@@ -93,11 +59,11 @@ class SimulatedEnv(gym.Env[Observation, Any]):
         max_agent: Hashable | None = None,
         **arguments: Any,
     ) -> None:
-        env = made(game, **arguments)
+        env = made(game, max_episode_steps, **arguments)
         self.simulator = simulator = Simulator(env, score=score, max_agent=max_agent)
         self.player, self._n_actions = player, count_actions(*simulator.n_actions, player)
         if player == "both" and simulator.turn_based:
-            raise ValueError(f'In {simulator.name} the players take turns. Play "max" or "min".')
+            raise ValueError('The players take turns here. Pass player="max" or player="min".')
         self._player: Player = "min" if player == "min" else "max"
         actions: Any = spaces.Discrete(self._n_actions)
         actions.player = player
@@ -106,8 +72,6 @@ class SimulatedEnv(gym.Env[Observation, Any]):
         self.render_mode = getattr(env, "render_mode", None)
         unlimited = max_episode_steps in (None, -1)
         self._limit = None if unlimited else whole_number("max_episode_steps", max_episode_steps)
-        if self._limit and env is not game and isinstance(env, GameEnv):
-            env.running.limit = step_limit(env.game, "max_episode_steps", self._limit)
         self._pool: Pool[Actor] = Pool([Uniform()])
         self._pooled, self._over, self._member = False, True, UNCHOSEN
         if opponent is not None:
@@ -121,7 +85,7 @@ class SimulatedEnv(gym.Env[Observation, Any]):
         return self._pool if self._pooled else self._pool.members[0]
 
     def set_opponent(self, opponent: Opponent) -> None:
-        """From the next move on, face `opponent`. A model is copied as it is now."""
+        """Face `opponent` from the next move on. A model is copied, so it stays as it is now."""
         if self.player == "both":
             raise ValueError(NO_OPPONENT)
         self._pool = actors(opponent, self.simulator, other(self._player))
@@ -140,7 +104,7 @@ class SimulatedEnv(gym.Env[Observation, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
         super().reset(seed=seed)
-        # Copies of one environment share its generator's state, so each must be seeded once.
+        # Copies of an environment start with the same generator state, so each is seeded once.
         first = seed is None and self.simulator.episode < 0
         self.simulator.reset(int(self.np_random.integers(2**31)) if first else seed, options)
         self._over, self._steps, self._member, self._owed = False, 0, UNCHOSEN, 0.0
@@ -157,12 +121,12 @@ class SimulatedEnv(gym.Env[Observation, Any]):
         if self.player == "both":
             chosen = dict(zip(PLAYERS, divmod(action, simulator.n_actions[1]), strict=True))
         self._played = dict.fromkeys(PLAYERS, UNCHOSEN)
-        # If the opponent's opening ended the game, this step only pays for it.
-        if not simulator.over:
+        # If the opponent's opening moves ended the episode, this step only reports their reward.
+        if not self._stopped():
             self._move(chosen)
             self._wait()
         reward, self._owed, self._steps = self._owed, 0.0, self._steps + 1
-        cut = simulator.truncated or self._steps == self._limit
+        cut = simulator.truncated or self._steps == self._limit or simulator.steps == self.max_turns
         self._over = simulator.over or cut
         observation, info = self._observe()
         return observation, reward, simulator.terminated, cut, info
@@ -195,10 +159,13 @@ class SimulatedEnv(gym.Env[Observation, Any]):
             self._played[player] = pair[player]
         self._owed += sign_of(self._player) * simulator.step(*pair.values())
 
+    def _stopped(self) -> bool:
+        return self.simulator.over or self.simulator.steps == self.max_turns
+
     def _wait(self) -> None:
         """Let the opponent move until it is the agent's turn."""
         simulator, begun = self.simulator, self.simulator.steps
-        while not (simulator.over or simulator.acts(self._player) or self.player == "both"):
+        while not (self._stopped() or simulator.acts(self._player) or self.player == "both"):
             if simulator.steps - begun == MAX_HORIZON:
                 raise simulator.fault(f"the opponent has moved {MAX_HORIZON:,} times in a row")
             self._move({})
@@ -216,7 +183,7 @@ class SimulatedEnv(gym.Env[Observation, Any]):
 
 
 def copy_makers(game: Source, num_envs: int, options: dict[str, Any]) -> list[Callable[[], Any]]:
-    """Return a function that makes each copy. All share the opponent, which is prepared once."""
+    """Return one function for each copy, which makes it. The copies share one prepared opponent."""
 
     def one(**changes: Any) -> SimulatedEnv:
         built = isinstance(game, ParallelEnv | AECEnv)
@@ -233,7 +200,7 @@ def copy_makers(game: Source, num_envs: int, options: dict[str, Any]) -> list[Ca
 
 
 class Copies:
-    """What the two kinds of vector environment do with all their copies at once."""
+    """The methods that Gymnasium's and SB3's vector forms of `SimulatedEnv` have in common."""
 
     envs: Any
 
@@ -248,7 +215,7 @@ class Copies:
         return self.envs[0].opponent
 
     def set_opponent(self, opponent: Opponent) -> None:
-        """From the next move on, face `opponent` in every copy."""
+        """Face `opponent` in every copy, from the next move on."""
         for env in self.envs:
             env.set_opponent(opponent)
             opponent = env.opponent
@@ -259,7 +226,7 @@ class Copies:
 
 
 class SimulatedVectorEnv(Copies, SyncVectorEnv):
-    """What `GymVectorEnv` returns for an environment that is not a finite game's."""
+    """What `GymVectorEnv` returns where `GymEnv` would return a `SimulatedEnv`."""
 
     def __init__(
         self,

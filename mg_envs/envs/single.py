@@ -10,7 +10,7 @@ import numpy as np
 from mg_envs._support.arrays import BoolArray
 from mg_envs.envs.episode import Episode, step_limit
 from mg_envs.envs.rendering import METADATA, render, render_metadata
-from mg_envs.envs.simulated import SimulatedEnv, is_simulated
+from mg_envs.envs.simulated import SimulatedEnv
 from mg_envs.envs.single_agent import (
     UNCHOSEN,
     Opponent,
@@ -19,6 +19,7 @@ from mg_envs.envs.single_agent import (
     checked_action,
     legal_actions,
 )
+from mg_envs.envs.sources import is_simulated
 from mg_envs.foreign.simulator import NOT_RUNNING
 from mg_envs.models.game import GameLike
 from mg_envs.policies.sampling import sample
@@ -26,20 +27,24 @@ from mg_envs.spec.observations import Observation
 
 
 class GymEnv(SingleAgentView, gym.Env[Observation, Any]):
-    """One player against a fixed opponent, or both players as one agent.
+    """A Gymnasium environment in which one agent plays against a fixed opponent.
 
-    An illegal action is replaced by a uniformly random legal one. Each info holds "action_mask",
-    "step", "state", and the "max_action" and "min_action" that were played: -1 after a reset.
-    Against a pool, "opponent" is likewise the number of the member who played.
+    An illegal action is replaced by a random legal one. Each info holds "action_mask", "step" and
+    "state". It also holds the actions that were played as "max_action" and "min_action", and
+    against a pool the member's number as "opponent". Those three are -1 after a reset.
 
     Args:
-        game: a game, or an id followed by that game's `arguments`. For anyone's two-player
-            environment, or a function that makes one, the result is a `SimulatedEnv`.
-        player: "max" or "min", whose own reward is returned. Or "both", where the action is
-            `a * B + b` and the reward is the max player's.
-        opponent: see `set_opponent`. By default it plays uniformly.
-        max_episode_steps: the steps after which an episode is truncated. In an open-ended game it
-            is by default `knowledge.step_limit()`.
+        game: a game or an id. It may also be any two-player PettingZoo environment, or a function
+            that makes one. The result is then a slower `SimulatedEnv`, which also takes the `score`
+            and `max_agent` of `collect`.
+        player: "max" or "min", who gets its own reward. With "both" the agent chooses the pair of
+            actions as `a * B + b`, and gets the max player's reward.
+        opponent: a function of the observation, or anything that `set_opponent` accepts. The
+            default plays uniformly.
+        render_mode: "ansi", "human", or "rgb_array" in a game with a board.
+        max_episode_steps: the number of steps after which an episode is truncated. An open-ended
+            game always has such a limit, which by default is `knowledge.step_limit()`.
+        **arguments: the game's own arguments, if `game` is an id.
     """
 
     metadata = METADATA
@@ -47,7 +52,8 @@ class GymEnv(SingleAgentView, gym.Env[Observation, Any]):
 
     def __new__(cls, game: Any = None, *arguments: Any, **options: Any) -> Any:
         if is_simulated(game, options.get("opponent")):
-            return SimulatedEnv(game, *arguments, **options)
+            limit = {"max_episode_steps": _limit_around(inspect.currentframe())}
+            return SimulatedEnv(game, *arguments, **limit | options)
         return super().__new__(cls)
 
     def __init__(
@@ -88,9 +94,9 @@ class GymEnv(SingleAgentView, gym.Env[Observation, Any]):
             max_play = max_play[self._member] if a == UNCHOSEN else max_play
             min_play = min_play[self._member] if b == UNCHOSEN else min_play
         if a == UNCHOSEN or not game.max_mask.item(episode.state, a):
-            a = episode.sample(max_play)
+            a = episode.choose(max_play, episode.draw())
         if b == UNCHOSEN or not game.min_mask.item(episode.state, b):
-            b = episode.sample(min_play)
+            b = episode.choose(min_play, episode.draw())
         reward = episode.advance(a, b)
         observation, info = self._observe(a, b)
         return observation, self._own(reward), episode.terminated, episode.truncated, info
@@ -115,13 +121,13 @@ class GymEnv(SingleAgentView, gym.Env[Observation, Any]):
 
 
 def _limit_around(constructor: FrameType | None) -> int | None:
-    """Return the `max_episode_steps` of the `gym.make` that is calling, if one is.
+    """Return the `max_episode_steps` that was given to `gym.make`, if that is the caller.
 
-    Gymnasium keeps that argument for a wrapper, and never tells the environment, whose default
-    limit would then cut short the longer episodes that were asked for.
+    Gymnasium gives that argument only to its `TimeLimit` wrapper, and has no way to pass it on. An
+    open-ended game's default limit would then cut short the longer episodes that were asked for.
     """
     caller = constructor and constructor.f_back
     if caller is None or caller.f_code is not gym.make.__code__:
         return None
     given = caller.f_locals
-    return given["max_episode_steps"] or getattr(given["id"], "max_episode_steps", None)
+    return given.get("max_episode_steps") or getattr(given.get("id"), "max_episode_steps", None)

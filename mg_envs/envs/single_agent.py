@@ -1,4 +1,4 @@
-"""Which side a single agent plays, and what plays the other."""
+"""What the single-agent environments share: the agent's side, its actions and its opponent."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -39,13 +39,13 @@ Side: TypeAlias = Literal["max", "min", "both"]
 Single: TypeAlias = "str | Policy | PolicyPair | HasPolicies | BaseAlgorithm | Callable[..., Any]"
 Opponent: TypeAlias = "Single | Pool[Any] | list[Any] | Mapping[Any, float]"
 
-NO_OPPONENT = 'With player="both" there is no opponent. Leave out one of the two.'
+NO_OPPONENT = 'With player="both" there is no opponent. Leave out opponent= or player=.'
 
 UNCHOSEN = -1
 """Stands for an action that has not been played: the opponent's, or any after a reset."""
 
-# Gymnasium and Stable-Baselines3 call `gym.make` once for each copy. The copies then share one game
-# and one solution of it, for as long as any of them lives.
+# Gymnasium and Stable-Baselines3 call `gym.make` once for each copy. These caches let the copies
+# share one game and one solution of it, for as long as any copy exists.
 _GAMES: WeakValueDictionary[str, Game] = WeakValueDictionary()
 _NAMED_PLAYS: WeakValueDictionary[tuple[Game, str, Player], FloatArray] = WeakValueDictionary()
 
@@ -76,7 +76,7 @@ def has_masks(game: Game | Knowledge) -> bool:
 
 
 def legal_actions(game: Game | Knowledge, player: Side, states: Any) -> BoolArray:
-    """Return a fresh mask of those actions, for one state or an array of them."""
+    """Return a new mask of the agent's legal actions, for one state or an array of states."""
     if player != "both":
         return (game.max_mask if player == "max" else game.min_mask).take(states, axis=0)
     pairs = game.max_mask[states][..., :, None] & game.min_mask[states][..., None, :]
@@ -84,13 +84,12 @@ def legal_actions(game: Game | Knowledge, player: Side, states: Any) -> BoolArra
 
 
 class SingleAgentView:
-    """What the single and the vector Gymnasium views have in common.
+    """What `GymEnv` and `GymVectorEnv` have in common.
 
     Attributes:
-        max_play, min_play: cumulative probabilities [H or 1, S, actions], from which a player's
-            action is drawn when it has no legal one of its own. That is always so for the opponent.
-            The agent's are uniform: an illegal action is replaced by a random legal one.
-            A pool's have a further first axis, for its members.
+        max_play, min_play: cumulative probabilities, [H or 1, S, actions]. The opponent's actions
+            are drawn from its table. The agent's table is uniform, and replaces an illegal action.
+            The table of a pool has a further first axis for its members.
     """
 
     _spec: EnvSpec | None = None
@@ -98,7 +97,7 @@ class SingleAgentView:
     _np_random_seed: int | None
     _opponent_name: str | None = None  # None until one is set, and empty if it has no name
     _weights: FloatArray | None = None  # of the pool, if the opponent is one
-    _drawn = False  # whether the running episodes have their members of that pool
+    _drawn = False  # whether a member of that pool has been drawn for the running episodes
 
     def __init__(
         self,
@@ -153,18 +152,19 @@ class SingleAgentView:
 
     @spec.setter
     def spec(self, spec: EnvSpec | None) -> None:
-        # Every wrapper deep-copies the spec, which a torch model that has learned does not allow.
+        # Every wrapper deep-copies the spec, which fails if it holds a trained torch model.
         if spec is not None and self._opponent_name is not None:
             opponent = self._opponent_name or self.opponent
             spec = replace(spec, kwargs=spec.kwargs | {"opponent": opponent})
         self._spec = spec
 
     def set_opponent(self, opponent: Opponent) -> None:
-        """From the next step on, face `opponent` as it plays now.
+        """Face `opponent` from the next step on. It is copied to a table, so it stays as it is now.
 
-        It is "uniform", "nash", a policy, a `PolicyPair`, anything with `.policies` (a solution or
-        an agent), or a Stable-Baselines3 model. Or it is a `Pool` or a list of those, from which
-        each episode draws its own.
+        Args:
+            opponent: "uniform", "nash", a policy, a `PolicyPair`, a solution, an agent or a
+                Stable-Baselines3 model. It may also be a `Pool` or a list of those, from which each
+                episode draws one member.
         """
         if self.player == "both":
             raise ValueError(NO_OPPONENT)
@@ -198,7 +198,7 @@ class SingleAgentView:
 
 
 def as_policy(game: Game, opponent: Single, player: Player) -> Policy:
-    """Return anything that `set_opponent` accepts, but for a pool, as a policy for `player`."""
+    """Return one opponent, in any form that `set_opponent` accepts, as a policy for `player`."""
     if isinstance(opponent, str):
         if opponent not in ("uniform", "nash"):
             raise unknown_name("opponent", opponent, ("uniform", "nash"))
@@ -219,7 +219,7 @@ def as_policy(game: Game, opponent: Single, player: Player) -> Policy:
 
 
 def cumulative_play(game: Game, given: Single, player: Player) -> FloatArray:
-    """Return anything that `set_opponent` accepts as cumulative probabilities [H or 1, S, n]."""
+    """Return one opponent's play as cumulative probabilities, [H or 1, S, actions]."""
     if isinstance(given, str) and (play := _NAMED_PLAYS.get((game, given, player))) is not None:
         return play
     policy = as_policy(game, given, player)
@@ -235,7 +235,7 @@ def _as_table(table: FloatArray) -> TabularPolicy:
 
 def _shared(id: str, arguments: dict[str, Any]) -> Game:
     """Return `make_game(id, **arguments)`, or the same game if an environment already has it."""
-    # Anything else, such as an array or `seed=None`, may not stand for the same game twice.
+    # Other arguments, such as an array or `seed=None`, may give a different game each time.
     values = (value for name, value in arguments.items() if name not in ("horizon", "size"))
     if not all(type(value) in (bool, int, float, str) for value in values):
         return make_game(id, **arguments)

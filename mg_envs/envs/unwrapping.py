@@ -1,4 +1,4 @@
-"""Looking through other libraries' wrappers and vector environments."""
+"""Look beneath other libraries' wrappers and vector environments."""
 
 from typing import Any
 
@@ -20,12 +20,12 @@ def attribute_of(env: object, name: str) -> Any:
 
 
 def game_of(env: GameLike) -> Game:
-    """Return what `as_game` does, also for copies of an environment."""
+    """Return the game beneath an environment. Unlike `as_game`, this looks into its copies too."""
     simulated = getattr(attribute_of(env, "simulator"), "env", None)
     return as_game(attribute_of(env, "game") or simulated or env)
 
 
 def side_of(holder: object) -> Any:
-    """Return the `player` of a single-agent view, or of a model made for one, and else None."""
+    """Return the side that a single-agent environment or a model plays, or None if it has none."""
     actions = getattr(holder, "single_action_space", None) or getattr(holder, "action_space", None)
     return getattr(actions, "player", None)

@@ -15,8 +15,9 @@ from mg_envs._support.limits import check_memory
 from mg_envs.envs.batch import Episodes
 from mg_envs.envs.episode import step_limit
 from mg_envs.envs.rendering import render, render_metadata
-from mg_envs.envs.simulated import SimulatedVectorEnv, is_simulated
+from mg_envs.envs.simulated import SimulatedVectorEnv
 from mg_envs.envs.single_agent import UNCHOSEN, Opponent, Side, SingleAgentView, legal_actions
+from mg_envs.envs.sources import is_simulated
 from mg_envs.foreign.simulator import NOT_RUNNING
 from mg_envs.models.game import GameLike
 from mg_envs.policies.sampling import sample
@@ -26,10 +27,16 @@ Infos = dict[str, Any]
 
 
 class GymVectorEnv(SingleAgentView, VectorEnv[Observation, Any, Any]):
-    """`num_envs` copies of `GymEnv` that step in one compiled call, with one generator.
+    """A Gymnasium vector environment whose copies of `GymEnv` step together in compiled code.
 
-    All three of Gymnasium's autoreset modes work. `reset(options={"reset_mask": ...})` restarts
-    only some copies. For anyone's two-player environment the result is a `SimulatedVectorEnv`.
+    The copies share one generator and one opponent. `reset(options={"reset_mask": mask})` restarts
+    only some of them. Another library's environment is copied, and its copies step one by one.
+
+    Args:
+        game, player, opponent, render_mode, max_episode_steps: as in `GymEnv`.
+        num_envs: the number of copies.
+        autoreset_mode: any of Gymnasium's three modes.
+        **arguments: the game's own arguments, if `game` is an id.
     """
 
     def __new__(cls, game: Any = None, *arguments: Any, **options: Any) -> Any:
@@ -131,7 +138,7 @@ class GymVectorEnv(SingleAgentView, VectorEnv[Observation, Any, Any]):
         return None if self.render_mode in (None, "human") else frames
 
     def observe(self) -> Observation:
-        """Return fresh observations of every copy, and render them if a human watches."""
+        """Return a new array of every copy's observation. In "human" mode, also render them."""
         if self.render_mode == "human":
             self.render()
         return self.running.observations()
@@ -160,7 +167,7 @@ class GymVectorEnv(SingleAgentView, VectorEnv[Observation, Any, Any]):
         if actions.dtype.kind not in "iu":
             raise ValueError(f"actions holds {actions.dtype} values, expected integers.")
         actions = actions.astype(np.int64, copy=False)
-        # Read as unsigned, a negative number is huge, so the largest is wrong if any is.
+        # Read as unsigned, a negative number is huge, so only the largest needs checking.
         i = actions.view(np.uint64).argmax()
         if not 0 <= actions[i] < self._n_actions:
             raise ValueError(f"actions[{i}] is {actions[i]}, expected 0 to {self._n_actions - 1}.")

@@ -1,1 +1,1 @@
-"""Turning play into datasets: wrappers and bulk collection."""
+"""Turn play into datasets, with a wrapper or in bulk."""

@@ -1,4 +1,4 @@
-"""Ways to play while collecting data."""
+"""Behaviours: the policies that play while a dataset is collected."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -24,7 +24,13 @@ from mg_envs.policies import (
 
 @dataclass(frozen=True)
 class Behaviour:
-    """Policy pairs, one of which plays each episode: drawn at random, or in turn if `in_turn`."""
+    """Several pairs of policies, of which one plays each episode in `collect`.
+
+    Attributes:
+        pairs: the pairs of policies.
+        name: what the dataset's provenance calls the behaviour.
+        in_turn: whether the pairs take turns. By default one is drawn at random for each episode.
+    """
 
     pairs: Sequence[PolicyPair]
     name: str = "own policies"
@@ -40,9 +46,9 @@ Played: TypeAlias = str | Policies | Behaviour | None
 
 
 def epsilon_equilibrium(game: GameLike, epsilon: float = 0.1) -> Behaviour:
-    """Each player plays the equilibrium, but uniformly with probability `epsilon` at each step."""
+    """Return equilibrium play in which each move is uniformly random with chance `epsilon`."""
     if not 0 <= epsilon <= 1:
-        raise ValueError(f"epsilon is {epsilon!r}, expected a probability.")
+        raise ValueError(f"epsilon is {epsilon!r}, expected a number from 0 to 1.")
     game = as_game(game)
     nash = solve(game).policies
 
@@ -54,14 +60,20 @@ def epsilon_equilibrium(game: GameLike, epsilon: float = 0.1) -> Behaviour:
 
 
 def unilateral(game: GameLike) -> Behaviour:
-    """In each episode a random one of the players plays the equilibrium, the other uniformly."""
+    """Return the behaviour in which one player plays the equilibrium and the other uniformly.
+
+    Which player does which is drawn at random for each episode.
+    """
     nash, uniform = solve(game).policies, uniform_policies(as_game(game))
     pairs = [PolicyPair(nash.max, uniform.min), PolicyPair(uniform.max, nash.min)]
     return Behaviour(pairs, "unilateral")
 
 
 def skewed(game: GameLike, concentration: float = 0.3, seed: Seed = None) -> Behaviour:
-    """Each player's policy at every step and state is one draw from a symmetric Dirichlet."""
+    """Return random policies, with each state's strategy drawn from a symmetric Dirichlet.
+
+    A smaller `concentration` makes the strategies more uneven.
+    """
     positive("concentration", concentration)
     game, rng = as_game(game), np.random.default_rng(seed)
 
@@ -75,13 +87,14 @@ def skewed(game: GameLike, concentration: float = 0.3, seed: Seed = None) -> Beh
 
 
 def predetermined(game: GameLike, cells: Iterable[tuple[int, int]] | None = None) -> Behaviour:
-    """Episodes open with the action pairs `cells` in turn, and go on uniformly.
+    """Return the behaviour that opens with each of `cells` in turn, and then plays uniformly.
 
-    By default the cells are those with which the paper collects data in a lower-bound game.
+    `cells` holds pairs of actions. The default is the design with which the game's paper collects
+    data, which only the lower-bound games have. The game must have a horizon.
     """
     game = as_game(game)
     if game.horizon is None:
-        raise ValueError(f"{game} has stationary policies, and so no opening. Give it a horizon.")
+        raise ValueError(f"{game} is open-ended, and fixed opening moves need a horizon.")
     cells = list(game.design if cells is None else cells)
     if not cells:
         raise ValueError(f"{game} has no design from a paper. Pass the opening action pairs.")

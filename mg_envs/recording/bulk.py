@@ -1,4 +1,4 @@
-"""Bulk collection: many episodes under one behaviour, as a dataset."""
+"""Collect many episodes under one behaviour, as a dataset."""
 
 import copy
 from collections.abc import Hashable, Iterator
@@ -13,7 +13,7 @@ from mg_envs._support.progress import progress
 from mg_envs._support.threads import run_in_chunks
 from mg_envs.data.dataset import BYTES_PER_ROW, COLUMNS, Dataset
 from mg_envs.data.provenance import recording_name
-from mg_envs.envs.simulated import is_foreign
+from mg_envs.envs.sources import is_foreign
 from mg_envs.foreign.simulator import Simulator, TwoPlayerEnv
 from mg_envs.models.dynamics import cumulated
 from mg_envs.models.game import Game, GameLike, as_game
@@ -46,20 +46,25 @@ def collect(
     max_agent: Hashable | None = None,
     shared_state: bool = False,
 ) -> Dataset:
-    """Play `episodes` episodes and return them as a dataset, the same for any number of threads.
-
-    `policies` is a `PolicyPair`, a `Behaviour`, or one of "uniform" (the default), "nash",
-    "epsilon", "unilateral", "skewed" and "paper". An episode is cut off after `max_steps` steps,
-    by default `knowledge.step_limit()`.
-
-    `game` may be anyone's two-player `ParallelEnv` or `AECEnv` with Discrete actions, played
-    uniformly or by the sides of a `play`. Any error then has the episodes so far as `.dataset`.
+    """Play episodes of a game, and return them as a dataset.
 
     Args:
-        score: for such an environment that is not zero-sum: an agent's name, "max" or "min" for
-            that player's reward, or "difference" for the max player's less the min player's.
-        max_agent: its agent who maximises. By default the first.
-        shared_state: whether to record `env.state()` for both, in place of their observations.
+        game: a finite game or its environment, or any two-player `ParallelEnv` or `AECEnv` with
+            `Discrete` actions.
+        episodes: the number of episodes.
+        policies: who plays. The default is "uniform". A finite game also takes a `PolicyPair`, a
+            `Behaviour`, "nash", "epsilon", "unilateral", "skewed" or "paper". Another library's
+            environment takes what `play` does.
+        seed: the same seed gives the same dataset, with any number of threads.
+        max_steps: cuts off each episode there. The default is `knowledge.step_limit()`.
+        score: how to score an environment that is not zero-sum. An agent's name, "max" or "min"
+            uses that player's reward. "difference" uses the max player's minus the min player's.
+        max_agent: the agent who maximises. The default is the first of `possible_agents`.
+        shared_state: whether to record `env.state()` in place of the players' observations.
+
+    Raises:
+        ValueError: if another library's environment is not zero-sum or breaks its own spaces. Any
+            error in such an environment holds the finished episodes as its `dataset` attribute.
     """
     episodes = whole_number("episodes", episodes, least=0)
     if is_foreign(game) or shared_state or (score, max_agent) != (None, None):
@@ -67,7 +72,8 @@ def collect(
         return simulate(simulator, episodes, policies, seed, max_steps, shared_state)
     game = as_game(game)
     limit = game.spaces.step_limit(max_steps)
-    # Such episodes may be far shorter than the limit, so a first pass finds their lengths.
+    # An open-ended game's episodes may be far shorter than the limit. To allocate only the rows
+    # that are needed, a first pass then plays them and keeps just their lengths.
     measured = game.horizon is None and game.terminal.any()
     room, block = 0 if measured else episodes * limit, max(_BLOCK_STEPS // limit, 1)
     block = max(block, _FEWEST_MEASURED) if measured else block
@@ -88,14 +94,14 @@ def collect(
     rng = np.random.default_rng(seed)
     recording = recording_name(rng.bit_generator.state)
     behaviour = as_behaviour(game, policies, rng)
-    play, lengths = _tabulated(game, behaviour, limit), []
+    tables, lengths = _tabulated(game, behaviour, limit), []
     for some in blocks(copy.deepcopy(rng), "Measuring") if measured else ():
-        lengths.append(_lengths(game, play, some))
+        lengths.append(_lengths(game, tables, some))
         room += int(lengths[-1].sum())
         check_room(room * episodes // (int(some[0][-1]) + 1))
     columns, rows = _empty_columns(room), 0
     for some, known in zip_longest(blocks(rng, "Collecting"), lengths):
-        rows += _fill(game, play, some, known, tuple(column[rows:] for column in columns))
+        rows += _fill(game, tables, some, known, tuple(column[rows:] for column in columns))
     return game_dataset(
         game,
         {name: column[:rows] for name, column in zip(COLUMNS, columns, strict=True)},
@@ -106,7 +112,7 @@ def collect(
 
 
 def _empty_columns(rows: int) -> Columns:
-    """Cut the columns from one block, which the system hands over in far fewer, larger pages."""
+    """Return columns that share one allocation, which is faster to fill than several."""
     rows += -rows % 8  # keeps every column aligned
     ends = rows * np.cumsum([np.dtype(dtype).itemsize for dtype in COLUMNS.values()])
     parts = np.split(np.empty(ends[-1], np.uint8), ends[:-1])
@@ -127,37 +133,37 @@ def _tabulated(game: Game, behaviour: Behaviour, limit: int) -> PlayTables:
     return PlayTables(cumulated(game.start), (actions("max"), actions("min")), layers, limit)
 
 
-def _lengths(game: Game, play: PlayTables, block: _Block) -> IntArray:
+def _lengths(game: Game, tables: PlayTables, block: _Block) -> IntArray:
     """Return the number of rows that `_fill` would write for each episode."""
     (numbers, pairs, seeds), dynamics = block, game.dynamics
     lengths, nowhere = np.empty_like(numbers), _empty_columns(0)
 
     def work(begin: int, end: int) -> None:
         own = slice(begin, end)
-        lengths[own] = roll_out(dynamics, play, numbers[own], pairs[own], seeds[own], nowhere)
+        lengths[own] = roll_out(dynamics, tables, numbers[own], pairs[own], seeds[own], nowhere)
 
-    run_in_chunks(work, len(lengths), _THREAD_STEPS // play.limit)
+    run_in_chunks(work, len(lengths), _THREAD_STEPS // tables.limit)
     return lengths
 
 
 def _fill(
-    game: Game, play: PlayTables, block: _Block, lengths: IntArray | None, columns: Columns
+    game: Game, tables: PlayTables, block: _Block, lengths: IntArray | None, columns: Columns
 ) -> int:
     """Write a block's episodes to the front of the columns, and return the rows used."""
     (numbers, pairs, seeds), dynamics, written = block, game.dynamics, {}
 
     def work(begin: int, end: int) -> None:
         own = slice(begin, end)
-        first_row = begin * play.limit if lengths is None else int(lengths[:begin].sum())
+        first_row = begin * tables.limit if lengths is None else int(lengths[:begin].sum())
         room = tuple(column[first_row:] for column in columns)
         written[first_row] = int(
-            roll_out(dynamics, play, numbers[own], pairs[own], seeds[own], room).sum()
+            roll_out(dynamics, tables, numbers[own], pairs[own], seeds[own], room).sum()
         )
 
-    run_in_chunks(work, len(seeds), _THREAD_STEPS // play.limit)
+    run_in_chunks(work, len(seeds), _THREAD_STEPS // tables.limit)
 
     def close_gaps(begin: int, end: int) -> None:
-        """Episodes that ended early left a gap after each range."""
+        """Move each thread's rows forward, over the room that short episodes left unused."""
         for column in columns[begin:end]:
             rows = 0
             for first_row, count in sorted(written.items()):

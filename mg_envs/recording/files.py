@@ -1,4 +1,4 @@
-"""Recordings on disk: making them, and finding the game that one was made in."""
+"""Record episodes to a file, and find the game in which a dataset was recorded."""
 
 import ast
 import itertools
@@ -19,7 +19,7 @@ from mg_envs.data.names import descriptions
 from mg_envs.data.provenance import recording_name
 from mg_envs.data.shards import Shards
 from mg_envs.envs.parallel import MAX, GameEnv
-from mg_envs.envs.simulated import is_foreign
+from mg_envs.envs.sources import is_foreign
 from mg_envs.foreign.simulator import TwoPlayerEnv
 from mg_envs.games.registry import make_game
 from mg_envs.models.game import Game, GameLike, as_game
@@ -43,14 +43,16 @@ def record(
     score: Hashable | None = None,
     max_agent: Hashable | None = None,
 ) -> int:
-    """Play as `collect` does, save the episodes, and return the number of transitions.
+    """Play episodes as `collect` does, save them, and return the number of transitions.
+
+    If another library's environment fails, the finished episodes are saved beside `path`, and the
+    error names that file.
 
     Args:
+        game, episodes, policies, seed, max_steps, score, max_agent: as in `collect`.
         path: a CSV or TSV log, a Parquet dataset, or a folder if `shard_episodes` is given.
-        shard_episodes: the episodes in each file. An interruption keeps the finished files.
-        stepwise: play through the environment and `RecordEpisodes`, rather than in bulk.
-        score, max_agent: as in `collect`, for a third party's environment. If that fails, the
-            episodes so far are saved beside `path`, under a name that the error gives.
+        shard_episodes: the number of episodes in each file. An interruption keeps finished files.
+        stepwise: whether to step the environment through `RecordEpisodes`, which is slower.
     """
     path, episodes = Path(path), whole_number("episodes", episodes)
     rng = np.random.default_rng(None if seed is None else whole_number("seed", seed, least=0))
@@ -60,7 +62,7 @@ def record(
         if path.name.lower().endswith(TEXT):
             raise ValueError(f"A log cannot hold what each player saw. End {path} with .parquet.")
     elif (score, max_agent) != (None, None):
-        raise ValueError("score= and max_agent= are for a third party's environment.")
+        raise ValueError("score= and max_agent= apply only to another library's environment.")
     else:
         game = as_game(game)
         limit, behaviour = game.spaces.step_limit(max_steps), as_behaviour(game, policies, rng)
@@ -105,7 +107,7 @@ def record(
 
 @contextmanager
 def _keeping_episodes(path: Path) -> Iterator[None]:
-    """Save the episodes that an error of `collect` holds, under a name that no file has."""
+    """If `collect` fails, save the episodes that its error holds to a new file beside `path`."""
     try:
         yield
     except (Exception, KeyboardInterrupt) as error:
@@ -132,9 +134,9 @@ def _through_the_wrapper(
 
 
 def recorded_game(dataset: Dataset | Shards) -> Game | None:
-    """Return the catalogue's game that a dataset or `Shards` was recorded in, or None.
+    """Return the game of the catalogue in which a dataset was recorded, or None.
 
-    The name in the provenance is only parsed, never run, and the fingerprint must confirm it.
+    The game's name in the provenance is parsed and never run. Its fingerprint must match too.
     """
     id, bracket, settings = str(dataset.provenance.get("game")).partition("(")
     try:

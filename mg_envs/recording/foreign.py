@@ -1,4 +1,4 @@
-"""The rows of play in a third party's environment."""
+"""Record the transitions of another library's environment."""
 
 from typing import Any, Protocol
 from uuid import uuid4
@@ -12,7 +12,7 @@ from mg_envs.recording.origin import recorded
 
 
 class StateBook(Protocol):
-    """Keeps the states that a simulator passes through, under numbers."""
+    """Gives a number to each state that a simulator passes through."""
 
     def number(self) -> int:
         """Keep the present state, and return its number."""
@@ -21,7 +21,7 @@ class StateBook(Protocol):
         """Return a dataset's fields for the states with these numbers."""
 
     def provenance(self) -> dict[str, Any]:
-        """Return what a dataset must say for its states to be read."""
+        """Return the provenance that a reader of the dataset needs to interpret its states."""
 
 
 class ForeignLog:
@@ -50,7 +50,7 @@ class ForeignLog:
         )
 
     def send(self, actions: dict[Any, Any]) -> Any:
-        """Play the agents' own actions, and return what the environment does."""
+        """Play the agents' own actions, and return what the environment's `step` returned."""
         simulator, state = self._simulator, self._state
         if state is None:
             raise RuntimeError("No episode is being recorded. Call `reset` first.")

@@ -1,4 +1,4 @@
-"""What a dataset says about the game that it was recorded in."""
+"""The provenance of a dataset that was recorded in a finite game."""
 
 from typing import Any
 
@@ -9,13 +9,13 @@ from mg_envs.models.game import Game
 
 
 def recorded(names: list[str]) -> dict[str, object]:
-    """Return a recorder's provenance, from the names of its random numbers after each seeding."""
+    """Return a recorder's provenance. `names` identifies its generator after each seeding."""
     repeats = {"repeats": True} if len(set(names)) < len(names) else {}
     return {"behaviour": "recorded", "recording": names[0] if names else None, **repeats}
 
 
 def game_dataset(game: Game, columns: dict[str, NDArray[Any]], **provenance: object) -> Dataset:
-    """Adopt columns of play, with states as indices, as a dataset that names its game."""
+    """Return columns of play, whose states are indices, as a dataset that names its game."""
     fields: dict[str, Any] = {
         **columns,
         "states": game.view(columns["states"]),

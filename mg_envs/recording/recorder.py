@@ -13,7 +13,7 @@ from mg_envs.recording.origin import game_dataset, recorded
 
 
 class Recorder:
-    """Comes before a wrapper's class, and keeps a buffer for each episode that runs beneath it."""
+    """A mixin for a wrapper, which keeps one buffer for each running episode beneath it."""
 
     def __init__(self, env: object) -> None:
         super().__init__(env)  # type: ignore[call-arg]
@@ -22,12 +22,12 @@ class Recorder:
         self._names: list[str] = []
 
     def dataset(self) -> Dataset:
-        """Return every transition so far, episode by episode. Unfinished episodes are included."""
+        """Return every transition so far, sorted by episode. Unfinished episodes are included."""
         game, columns = self._sources[0][0].game, read_buffers([rows for _, rows in self._sources])
         return game_dataset(game, columns, **recorded(self._names))
 
     def _recorded(self, step: Callable[..., Any], *arguments: Any) -> Any:
-        """Call `step` with the buffers attached, so that play which bypasses it is not recorded."""
+        """Call `step` with the buffers attached. Steps that bypass the wrapper are not recorded."""
         first, rows = self._sources[0]
         if first.randomness is not self._randomness or not rows:
             self._randomness = first.randomness

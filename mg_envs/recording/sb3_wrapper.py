@@ -1,4 +1,4 @@
-"""`RecordEpisodes` for a Stable-Baselines3 `VecEnv`. It loads only when one is to be recorded."""
+"""`RecordEpisodes` for a Stable-Baselines3 `VecEnv`. It is imported only when needed."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""States from the max player's observation alone, as `RecordEpisodes` keeps them by default."""
+"""Make states from the max player's observation alone, as `RecordEpisodes` does by default."""
 
 from array import array
 from collections.abc import Callable
@@ -15,8 +15,8 @@ from mg_envs.foreign.simulator import Simulator
 class MaxStates:
     """Numbers states by a user's function of the observation, or else by the observation itself.
 
-    Discrete and MultiDiscrete parts are then the digits of an index, most significant first. With
-    any other part, or too many states, the state is the observation's vector.
+    If all parts of the observation are `Discrete` or `MultiDiscrete`, they are the digits of an
+    index, most significant first. x
     """
 
     def __init__(self, simulator: Simulator, state: Callable[[Any], Any] | None) -> None:
@@ -32,7 +32,7 @@ class MaxStates:
         self._shape: tuple[int, ...] | None = None
 
     def number(self) -> int:
-        """Return the number of the present state. Where nothing is shown, it is the last one's."""
+        """Return the number of the present state. Without an observation, repeat the last one."""
         if self._simulator.observation("max") is not None or self._shape is None:
             self._last = self._keep(self._read())
         return self._last
@@ -45,7 +45,7 @@ class MaxStates:
         return {"states": states, "next_states": next_states}
 
     def provenance(self) -> dict[str, Any]:
-        """Return what a dataset must say to be read: nothing."""
+        """Return nothing, since these states need no explanation."""
         return {}
 
     def _read(self) -> Any:

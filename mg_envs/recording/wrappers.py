@@ -1,4 +1,4 @@
-"""Recording whatever is played in an environment of any kind."""
+"""Record whatever is played in an environment of any kind."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import replace
@@ -24,20 +24,23 @@ from mg_envs.spec.knowledge import Wrapper
 
 
 class RecordEpisodes(Recorder):
-    """Records every step taken through it. `dataset()` returns what has been played so far.
+    """A wrapper that records every step. `dataset()` returns what has been played so far.
 
     The wrapper is of the same kind as `env`: parallel, AEC, Gymnasium, vector or Stable-Baselines3.
-    In this library's games it records the game's own transitions, beneath any wrapper in between:
-    the actions that were played, the max player's reward, and no autoreset step.
+    In a finite game it records the game's own transitions, whatever other wrappers show: the
+    actions that were played and the max player's reward. Automatic resets are left out.
 
     Args:
-        env: any view of a game, or a third party's two-player `ParallelEnv` or `AECEnv`.
-        state: for a parallel environment, a function from the max player's observation to an index
-            or a point. A third party's discrete observations are by default indices, others points.
-        max_agent: the agent of a parallel environment whose reward is kept. By default the first.
-        score: for a parallel environment that is not zero-sum, as in `collect`.
-        both_players: for a parallel environment, keep both views and masks, as `collect` does.
-            A third party's `AECEnv` is always recorded so, unless it is given `state`.
+        env: any environment of a finite game, or any two-player `ParallelEnv` or `AECEnv`.
+        state: a function from the max player's observation to an index or a point. By default
+            another library's discrete observations become indices, and any others become points.
+        max_agent, score: as in `collect`.
+        both_players: whether to keep both players' observations and masks, as `collect` does. That
+            is the default for another library's `AECEnv`.
+
+    Raises:
+        TypeError: if `env` runs in other processes, or is a single-agent environment and any other
+            argument is given.
     """
 
     def __new__(
@@ -69,7 +72,7 @@ class RecordEpisodes(Recorder):
 
 class _Parallel(RecordEpisodes, BaseParallelWrapper[str, Any, Any]):
     def step(self, actions: dict[str, Any]) -> Any:
-        # This is `_recorded` for one buffer, whose loops would add a tenth to the step.
+        # This is `_recorded` for one buffer. Its loops would add a tenth to the time of a step.
         ((running, buffer),) = self._sources
         if running.randomness is not self._randomness or not buffer:
             return self._recorded(self.env.step, actions)
@@ -81,7 +84,7 @@ class _Parallel(RecordEpisodes, BaseParallelWrapper[str, Any, Any]):
 
 
 class _WrappedParallel(_Parallel):
-    """A wrapper in between may have made the game general-sum, which its recording would hide."""
+    """Also checks that the wrappers in between have left the rewards zero-sum."""
 
     def step(self, actions: dict[str, Any]) -> Any:
         buffer = self._sources[0][1]
@@ -90,7 +93,7 @@ class _WrappedParallel(_Parallel):
             scored(result[1], self.env.possible_agents)
         except ValueError as error:
             del buffer[kept:]
-            raise ValueError(f"Beneath this recorder {error}.") from None
+            raise ValueError(f"In the wrapped environment {error}.") from None
         return result
 
 
@@ -108,7 +111,7 @@ class _Foreign(RecordEpisodes):
     ) -> None:
         super().__init__(env)
         if both_players and state is not None:
-            raise ValueError("state= reads one player. Pass it or both_players=True, and not both.")
+            raise ValueError("state= reads only the max player. Leave it or both_players= out.")
         if isinstance(env, AECEnv):
             self._turns, both_players = Watched(env), state is None
         simulator = Simulator(
@@ -146,7 +149,7 @@ class _Aec(RecordEpisodes, BaseWrapper[str, Any, Any]):
 
 
 class _Single(RecordEpisodes, gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
-    """`env.spec.make()` can rebuild this wrapper, as Gymnasium's checker and Minari do."""
+    """The Gymnasium wrapper. `env.spec.make()` can rebuild it, as Minari needs."""
 
     def __init__(self, env: Any, state: None = None, max_agent: Hashable | None = None) -> None:
         RecordConstructorArgs.__init__(self)
@@ -154,7 +157,7 @@ class _Single(RecordEpisodes, gym.Wrapper[Any, Any, Any, Any], RecordConstructor
 
     @property
     def spec(self) -> EnvSpec | None:  # type: ignore[override]
-        # Gymnasium's wrappers keep the first spec that they see, and so an earlier opponent.
+        # Gymnasium's wrappers cache the first spec that they see, whose opponent may be outdated.
         spec, current = super().spec, self.unwrapped.spec
         return replace(spec, kwargs=current.kwargs) if spec and current else None
 
@@ -178,7 +181,7 @@ def _wrapper_for(env: Any, as_given: bool) -> type[Recorder]:
     if as_given or not running:
         raise TypeError(
             f"Cannot record a {type(env).__name__}"
-            + (" with `state` or the like. " if running else ". ")
+            + (" with `state` or the other options. " if running else ". ")
             + "Pass a two-player ParallelEnv or AECEnv, or any environment of a finite "
             "game that runs in this process, such as `gym.make_vec(id, n)`."
         )

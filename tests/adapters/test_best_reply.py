@@ -1,4 +1,5 @@
 import numpy as np
+import pettingzoo
 import pytest
 import torch
 from third_party import Duel
@@ -42,3 +43,29 @@ def test_what_is_missing_is_asked_for_before_any_training():
         estimate_exploitability(Duel(), "uniform", "max")
     with pytest.raises(ValueError, match='player="max"'):
         estimate_exploitability(Duel(), lambda _: 1)
+
+
+TINY = {"timesteps": 1, "episodes": 2, "seed": 0, "n_steps": 8, "batch_size": 16, "n_epochs": 1}
+
+
+def test_a_shortened_game_is_not_measured_from_the_whole_games_value():
+    env = mg_envs.make("Matrix-v0", payoffs=((1, 1), (1, 1)), horizon=9, max_cycles=2)
+    with pytest.raises(ValueError, match="nash_value="):
+        estimate_exploitability(env, "nash", "max", **TINY)
+    assert estimate_exploitability(env, "nash", "max", nash_value=2, **TINY).gain == 0
+
+
+def test_the_step_limit_of_an_open_ended_game_is_no_gain():
+    game = mg_envs.TabularGame(np.ones((1, 1, 1)), np.ones((1, 1, 1, 1)), discount=0.5)
+    assert estimate_exploitability(game, "nash", "max", **TINY).gain == pytest.approx(0, abs=1e-5)
+
+
+def test_max_steps_counts_both_players_turns_in_training():
+    def first_free(observation, mask):
+        assert observation["observation"].sum() < 3
+        return mask.argmax()
+
+    env = pettingzoo.make("aec", "classic/tictactoe-v3")
+    both = {"player_2": first_free, "player_1": first_free}
+    found = estimate_exploitability(env, both, max_steps=3, max_agent="player_2", **TINY)
+    assert [match.truncated for match in found.matches.values()] == [2, 2]

@@ -381,3 +381,30 @@ def test_the_command_saves_and_resumes(tmp_path, capsys):
     assert (model.num_timesteps, model.replay_buffer.size()) == (256, 2)
     saved = mg_envs.PolicyPair.load(tmp_path / "policies.npz")
     assert mg_envs.duality_gap(env, saved) == pytest.approx(mg_envs.duality_gap(env, model))
+
+
+def test_unseeded_copies_of_an_environment_play_different_episodes():
+    env = Duel()
+    env.steps, env.rng = 1, np.random.default_rng(0)  # It now keeps its generator unless seeded.
+    seen = small(env, seed=None, n_envs=40).get_env().reset()["seen"]
+    assert len(np.unique(seen, axis=0)) == 2
+
+
+def test_the_saved_buffer_survives_another_number_of_copies(tmp_path):
+    def rows(model):
+        buffer = model.replay_buffer
+        now, cells, rewards, _, ended = buffer.rows(np.arange(buffer.size() * buffer.n_envs))
+        return sorted(np.column_stack([now["seen"][:, 0], cells, rewards, ended]).tolist())
+
+    model = small(goofspiel(), n_envs=4, gradient_steps=0, buffer_size=24).learn(40)
+    model.save(tmp_path / "model", include=["replay_buffer"])
+    assert rows(NashDQN.load(tmp_path / "model", goofspiel(), n_envs=3)) == rows(model)
+
+
+def test_set_random_seed_repeats_the_predictions():
+    seen, played = np.tile(goofspiel().reset()[0]["player_0"], (200, 1)), []
+    model = small(goofspiel())
+    for seed in (1, 1, 2):
+        model.set_random_seed(seed)
+        played.append(model.predict(seen)[0].tolist())
+    assert played[0] == played[1] != played[2]

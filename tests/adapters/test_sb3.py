@@ -330,3 +330,11 @@ def test_a_model_can_go_on_to_train_at_another_horizon():
     model.set_env(longer := SB3VecEnv("Soccer-v0", 4, horizon=9))
     model.learn(40, callback := ExploitabilityCallback())
     assert callback.history[-1].exploitability == exploitability(longer, model)
+
+
+def test_a_reloaded_model_that_learned_from_scaled_observations_is_refused(tmp_path):
+    bare = GymEnv("RandomTabular-v0")
+    halved = gym.wrappers.TransformObservation(bare, lambda x: x / 2, bare.observation_space)
+    PPO("MlpPolicy", halved, n_steps=64, n_epochs=1, seed=0).learn(64).save(tmp_path / "model")
+    with pytest.raises(ValueError, match="transform="):
+        exploitability(bare, PPO.load(tmp_path / "model", env=bare))

@@ -94,7 +94,7 @@ def test_frames_show_each_state_of_the_filmed_episodes(tmp_path):
         assert film.n_frames == round((1 - match.returns[0]) * 30) + 2
     match = play("Soccer-v0", "uniform", 3, 0, frames=tmp_path / "stills", filmed=2, max_steps=1)
     assert (len(list((tmp_path / "stills").iterdir())), match.truncated) == (4, 3)
-    for path, message in (("stills", "is taken"), ("film.mp4", ".gif")):
+    for path, message in (("stills", "already has frames"), ("film.mp4", ".gif")):
         with pytest.raises(ValueError, match=message):
             play(env, "uniform", 1, frames=tmp_path / path)
     with pytest.raises(ValueError, match="render_mode"):

@@ -225,3 +225,11 @@ def test_a_sweep_file_can_ask_for_an_open_ended_game(tmp_path):
     assert record.error is None, record.error
     assert record.figures[0]["env_steps"] == 300 * 66
     assert record.figures[0]["gap"] < 0.1 * record.figures[0]["uniform_gap"]
+
+
+def test_a_longer_step_limit_holds_in_a_match_and_against_a_function():
+    game = mg_envs.TabularGame(np.ones((1, 1, 1)), np.ones((1, 1, 1, 1)), discount=0.5)
+    assert mg_envs.play(game, "uniform", 1, max_steps=200, discount=1).mean == 200
+    env = gym.make("mg_envs/Ring-v0", opponent=lambda _: 0, max_episode_steps=200)
+    env.reset(seed=0)
+    assert [env.step(0)[3] for _ in range(200)] == [False] * 199 + [True]

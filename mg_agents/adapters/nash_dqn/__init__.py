@@ -1,1 +1,1 @@
-"""`NashDQN`, a Stable-Baselines3 algorithm that learns both sides. `model.py` is the algorithm."""
+"""`NashDQN`, a Stable-Baselines3 algorithm that learns both sides. Start with `model.py`."""

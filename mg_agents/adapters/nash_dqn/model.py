@@ -1,6 +1,5 @@
 """NashDQN: minimax Q-learning with a network, in self-play."""
 
-import copy
 import math
 import warnings
 from collections.abc import Hashable
@@ -16,56 +15,48 @@ from mg_envs._support.limits import check_memory
 from mg_envs._support.progress import progress
 from mg_envs.data.compatibility import check_is_dataset
 from mg_envs.data.dataset import Dataset
-from mg_envs.policies import Player, PolicyPair
 
 with needs_extra("sb3"):
     import torch
-    from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
     from stable_baselines3.common.policies import BasePolicy
     from stable_baselines3.common.type_aliases import MaybeCallback, Schedule
     from stable_baselines3.common.utils import LinearSchedule, update_learning_rate
 
+    from mg_agents.adapters.nash_dqn.base import SelfPlayModel
     from mg_agents.adapters.nash_dqn.pace import Pace, default_batch, default_updates
     from mg_agents.adapters.nash_dqn.policy import CnnPolicy, MlpPolicy
-    from mg_agents.adapters.nash_dqn.replay import (
-        PositionBuffer,
-        default_size,
-        row_bytes,
-    )
-    from mg_agents.adapters.nash_dqn.self_play import SelfPlay
-    from mg_agents.adapters.nash_dqn.sights import GameSight
+    from mg_agents.adapters.nash_dqn.replay import PositionBuffer, default_size, row_bytes
     from mg_agents.adapters.nash_dqn.sources import Source, self_play
-    from mg_agents.adapters.nash_dqn.strategies import strategies
     from mg_agents.adapters.nash_dqn.update import Update
     from mg_agents.estimators.q_network import usable_device
 
 _FALLING_RATE = LinearSchedule(tuning.LEARNING_RATE, 0.0, 1.0)
 
 
-class NashDQN(OffPolicyAlgorithm):
+class NashDQN(SelfPlayModel):
     """A Stable-Baselines3 algorithm that learns mixed strategies for both sides of a game.
 
-    A network gives each state's matrix of Q values, and a row's target is its reward plus the
-    value of the next state's matrix game. It assumes that each player sees the whole state.
+    A network gives each state's matrix of Q values. The target of a transition is its reward plus
+    the discounted value of the next state's matrix game. Each player must see the whole state.
 
     Args:
         policy: "MlpPolicy", or "CnnPolicy" for images.
         env: a game, an id, any two-player PettingZoo environment, or a function that makes one.
-        learning_rate: a constant, or a function of the share of the run that remains. By
-            default it falls from 0.002 to 0.
-        buffer_size: by default two million rows, or as many as fit in 1 GB.
-        batch_size: by default a thousandth of the rows in the buffer, from 256 to 2,048.
-        tau: how far the target network moves at each update. It is also the one that plays.
-        gamma: by default the discount of a game of this library, and in any other 0.99, or 1
-            if it has a `horizon`.
-        gradient_steps: the updates after every `train_freq` steps of all copies. By default there
-            are 10 √t in t steps, evenly spread, and at least one for every 200 steps.
+        learning_rate: a constant, or a function of the share of the run that remains. By default it
+            falls from 0.002 to 0.
+        buffer_size: the rows kept. The default is two million, or as many as fit in 1 GB.
+        batch_size: the default is a thousandth of the rows in the buffer, from 256 to 2,048.
+        tau: how far the target network, which also plays, moves at each update.
+        gamma: the discount. The default is the game's own. In another library's environment it is
+            0.99, or 1 if `horizon` is given.
+        gradient_steps: the number of updates after every `train_freq` steps of all copies. By
+            default a run of t steps has max(10 √t, t / 200) updates, evenly spread.
         exploration: the share of each player's moves that are uniformly random.
-        n_envs: the copies that play: by default 128 of our own games, 16 from a function, and
-            only the given one of any other environment.
-        horizon: ends the episodes of anyone's environment after this many steps, and shows the
-            network the step. Its policies then need `step=`, which `play` passes.
-        score, max_agent: as in `play`.
+        n_envs: the number of copies that play. The default is 128 for a game of this library, 16
+            for a function, and 1 for any other environment.
+        horizon: for another library's environment, ends each episode after this many steps and
+            shows the network the step. The policies then need `step=`, which `play` passes.
+        score, max_agent: as in `collect`.
 
     The other arguments are those of Stable-Baselines3's `DQN`.
     """
@@ -75,8 +66,6 @@ class NashDQN(OffPolicyAlgorithm):
         "CnnPolicy": CnnPolicy,
         "MultiInputPolicy": MlpPolicy,
     }
-    policy: MlpPolicy
-    replay_buffer: PositionBuffer
 
     def __init__(
         self,
@@ -116,7 +105,6 @@ class NashDQN(OffPolicyAlgorithm):
         self.exploration, self.score, self.max_agent = exploration, score, max_agent
         batch: Any = None if batch_size is None else whole_number("batch_size", batch_size)
         updates: Any = gradient_steps and whole_number("gradient_steps", gradient_steps, 0)
-        self._policies: PolicyPair | None = None
         loading = env is None and not _init_setup_model
         copies: Any = None if loading else self_play(env, n_envs, score, max_agent, horizon)
         super().__init__(
@@ -138,7 +126,7 @@ class NashDQN(OffPolicyAlgorithm):
             seed=None if seed is None else whole_number("seed", seed, 0),
             sde_support=False,
         )
-        self._rng, self._predicting = np.random.default_rng(self.seed).spawn(2)
+        self._rng, self._predicting = np.random.default_rng().spawn(2)
         if _init_setup_model:
             sight = self.policy_kwargs["sight"] = self._copies.sight
             self.gamma = self._copies.discount if gamma is None else gamma
@@ -146,13 +134,6 @@ class NashDQN(OffPolicyAlgorithm):
             self.buffer_size = whole_number("buffer_size", size)
             check_memory("The buffer", size * row_bytes(sight), "Use a smaller buffer_size.")
             self._setup_model()
-
-    @property
-    def policies(self) -> PolicyPair:
-        """Both players' mixed strategies as they are now. Further training leaves them alone."""
-        if self._policies is None:
-            self._policies = strategies(self.policy.q_net_target, self.policy.sight)
-        return self._policies
 
     def learn(
         self,
@@ -165,10 +146,15 @@ class NashDQN(OffPolicyAlgorithm):
         *,
         count_episodes: bool = False,
     ) -> Self:
-        """Play and learn for `total_timesteps` steps, or that many episodes if `count_episodes`.
+        """Play and train for `total_timesteps` steps, and return the model.
 
-        The log is written every `log_interval` episodes. `progress_bar` swaps this library's bar
-        for that of Stable-Baselines3.
+        Args:
+            log_interval: the number of episodes between two writes of the log.
+            progress_bar: whether to show Stable-Baselines3's bar in place of this library's.
+            count_episodes: whether `total_timesteps` counts episodes in place of steps.
+
+        Raises:
+            FloatingPointError: if training diverges. The model then holds its last good weights.
         """
         budget, copies = whole_number("total_timesteps", total_timesteps, 0), self._copies
         _, callback = self._setup_learn(
@@ -189,7 +175,7 @@ class NashDQN(OffPolicyAlgorithm):
                     if self.num_timesteps > self.learning_starts:
                         self._train(pace.due(self.gradient_steps))
         finally:
-            if pace.done < budget:  # The copies may be a step ahead of the last positions.
+            if pace.done < budget:  # After an interruption `_last_obs` may be a step out of date.
                 self._last_obs = None
         callback.on_training_end()
         if copies.hides_information():
@@ -201,10 +187,10 @@ class NashDQN(OffPolicyAlgorithm):
         return self
 
     def warm_start(self, dataset: Dataset, gradient_steps: int | None = None) -> Self:
-        """Put a dataset's rows in the buffer and learn from them, before or between `learn`s.
+        """Add a dataset to the replay buffer, train on it, and return the model.
 
-        By default it makes as many updates as `learn` would in that many steps. It is not
-        pessimistic, so it knows nothing of the moves that the data lacks until it has played.
+        By default it makes as many updates as `learn` would in `len(dataset)` steps. It is not
+        pessimistic about moves that the data lacks, so follow it with `learn`, which tries them.
         """
         check_is_dataset(dataset)
         copies, buffer, n = self._copies, self.replay_buffer, len(dataset)
@@ -212,7 +198,7 @@ class NashDQN(OffPolicyAlgorithm):
         count = whole_number("gradient_steps", count, 0)
         if not 0 < n <= (room := buffer.buffer_size * buffer.n_envs):
             raise ValueError(
-                f"The dataset has {n:,} rows, expected from 1 to the {room:,} of buffer_size."
+                f"The dataset has {n:,} rows, expected at least 1 and at most buffer_size={room}."
             )
         buffer.fill(copies.rows(dataset, self._rng), n, self._rng)
         self._update = self._updater()
@@ -222,80 +208,11 @@ class NashDQN(OffPolicyAlgorithm):
             self._step(remaining, self.batch_size)
         return self
 
-    def predict(
-        self,
-        observation: Any,
-        state: Any = None,
-        episode_start: Any = None,
-        deterministic: bool = False,
-        action_masks: Any = None,
-        player: Player | None = None,
-        **clock: Any,
-    ) -> tuple[IntArray, None]:
-        """Sample the action of `player` from the environment's own observation, or a batch.
-
-        In our own games the default is both actions as `a * B + b`, as `player="both"` takes them.
-        It samples even if `deterministic`, since an argmax would destroy a mixed equilibrium.
-        A model that was given a `horizon` needs `step=`.
-        """
-        if player is not None:
-            policy = copy.copy(self.policies[player]).seed(self._predicting)
-            return policy.predict(observation, action_masks=action_masks, **clock)
-        if not isinstance(self.policy.sight, GameSight):
-            raise ValueError('Say whose observation this is: pass player="max" or player="min".')
-        a, b = (self.predict(observation, player=side)[0] for side in ("max", "min"))
-        return a * self.policy.sight.shape[1] + b, None
-
-    @property
-    def episodes(self) -> int:
-        """The episodes that have ended within `num_timesteps`."""
-        return self._episode_num
-
     def train(self, gradient_steps: int, batch_size: int) -> None:
-        """Make some updates from the buffer, at the present learning rate."""
+        """Make `gradient_steps` updates from the buffer, at the present learning rate."""
         self._update = self._updater()
         for _ in range(gradient_steps):
             self._step(self._current_progress_remaining, batch_size)
-
-    def set_env(self, env: Any, force_reset: bool = True) -> None:
-        """Play another environment with the same observations and actions, in as many copies."""
-        super().set_env(self._matching(env, self.n_envs), force_reset)
-
-    def set_parameters(self, *arguments: Any, **options: Any) -> None:
-        super().set_parameters(*arguments, **options)
-        self._policies = None
-
-    @classmethod
-    def load(
-        cls, path: Any, env: Any = None, *arguments: Any, n_envs: int | None = None, **options: Any
-    ) -> Self:
-        """Read a file from `save`. It needs `env` only to learn more."""
-        model = super().load(path, None, *arguments, **options)
-        if env is not None:
-            copies = model._matching(env, n_envs)
-            if (n := copies.num_envs) != model.n_envs:
-                spaces: tuple[Any, Any] = model.observation_space, model.action_space
-                model.replay_buffer = PositionBuffer(model.buffer_size, *spaces, model.device, n)
-                model.n_envs = n
-            model.set_env(copies)
-            # Not the first seed again, which would replay the draws that it has learned from.
-            copies.seed(int(model._rng.integers(2**31)))
-        return model
-
-    @property
-    def _copies(self) -> SelfPlay:
-        if self.env is None:
-            raise ValueError("The model has no environment. Pass env= to `load`.")
-        return self.env.unwrapped  # type: ignore[return-value]
-
-    def _matching(self, env: Source, n_envs: int | None) -> Any:
-        copies: Any = self_play(env, n_envs, self.score, self.max_agent, self.policy.sight.horizon)
-        if not self.policy.sight.fits(copies.unwrapped.sight):
-            raise ValueError(
-                "The model learned in an environment with other observations, actions or horizon. "
-                "Make this one with the same arguments and wrappers."
-            )
-        return copies
 
     def _updater(self) -> Update:
         return Update(self.policy, self.gamma, self.tau, *self._copies.limits(self.gamma))
@@ -307,7 +224,7 @@ class NashDQN(OffPolicyAlgorithm):
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
 
     def _step(self, remaining: float, batch_size: int) -> float:
-        """Make one update, when the share `remaining` of the work is left."""
+        """Make one update, at the learning rate for the share `remaining` of the run."""
         self._policies, self._n_updates = None, self._n_updates + 1
         warmth = min(self._n_updates / tuning.WARM_UP_UPDATES, 1.0)
         update_learning_rate(self.policy.optimizer, warmth * self.lr_schedule(remaining))
@@ -322,10 +239,3 @@ class NashDQN(OffPolicyAlgorithm):
         uniform = 1.0 if self.num_timesteps < learning_starts else self.exploration
         cells = self.policy.act(positions, self._rng, uniform, tuning.NEAR_BEST_SHARE)
         return cells, cells
-
-    def _excluded_save_params(self) -> list[str]:
-        unsaved = ["_policies", "_update", "_last_obs", "_last_original_obs"]
-        return [*super()._excluded_save_params(), *unsaved]
-
-    def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
-        return ["policy", "policy.optimizer"], []

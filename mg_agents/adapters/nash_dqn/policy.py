@@ -24,10 +24,11 @@ from mg_envs.solvers.matrix import MatrixSolution, solve_matrix_game
 
 
 class Critic(nn.Module):
-    """From what a side sees to the matrix game that it faces.
+    """The network that maps a player's observation to the matrix game of that state.
 
-    In anyone's environment a player is not told the other's mask, and needs it to mix well. So
-    once any action has been illegal (`masked`), the network also learns to predict the masks.
+    In another library's environment a player is not told the opponent's mask, but needs it to solve
+    the matrix game. So once any action has been illegal, which sets `masked`, the network also
+    learns to predict both masks.
     """
 
     masked: Tensor
@@ -75,7 +76,7 @@ class Critic(nn.Module):
 
 
 class MlpPolicy(BasePolicy):
-    """The network that learns, and the slow average of it that plays and gives the targets.
+    """The trained network, and the moving average of its weights that plays and gives targets.
 
     Its arguments come from `policy_kwargs`, and mean what they do for `DQN`. A features extractor
     is given one player's observation.
@@ -119,10 +120,10 @@ class MlpPolicy(BasePolicy):
         uniform: float = 0.0,
         near_best: float = 0.0,
     ) -> IntArray:
-        """Draw a cell for each position. Each player's strategy comes from its own view.
+        """Sample the pair `a * B + b` in each position. Each player uses its own observation.
 
-        A share `uniform` of the moves is random. Of the rest, a share `near_best` is a soft best
-        reply: those are the deviations that an exploiter would try, so their values matter most.
+        A share `uniform` of the moves is random. Of the rest, a share `near_best` is a softmax best
+        reply. Those are the deviations that an opponent would try, so their values matter most.
         """
         critic, rows = self.q_net_target, self.sight.shape[0]
         temperature = tuning.NEAR_BEST_TEMPERATURE * (critic.q.unit.item() or 1.0)
@@ -158,7 +159,7 @@ class MlpPolicy(BasePolicy):
 
 
 class CnnPolicy(MlpPolicy):
-    """The same, on Stable-Baselines3's convolutional network for images."""
+    """`MlpPolicy` with Stable-Baselines3's convolutional features extractor, for images."""
 
     default_extractor = NatureCNN
 

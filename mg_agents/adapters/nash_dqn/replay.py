@@ -1,4 +1,4 @@
-"""The replay buffer of positions, which a dataset can fill too."""
+"""The replay buffer, and the conversion of a dataset into its rows."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -17,7 +17,10 @@ _MOST_ROWS, _MOST_BYTES = 2_000_000, 10**9
 
 
 class Rows(NamedTuple):
-    """Transitions [n]: the cell played, the max player's reward, and whether the rules ended."""
+    """Transitions: the position, the pair `a * B + b`, max's reward, and the next position.
+
+    `ended` marks the transitions that terminate an episode. A truncation does not count.
+    """
 
     now: Positions
     cells: IntArray
@@ -27,7 +30,7 @@ class Rows(NamedTuple):
 
 
 class PositionBuffer(DictReplayBuffer):
-    """Draws from a given generator, which other code cannot disturb, and saves no empty rows."""
+    """A replay buffer that samples with a given generator, and saves only its filled rows."""
 
     def __getstate__(self) -> dict[str, Any]:
         return _resized(vars(self), lambda array: array[: self.size()])
@@ -41,8 +44,11 @@ class PositionBuffer(DictReplayBuffer):
         vars(self).update(_resized(state, padded))
 
     def draw(self, n: int, rng: np.random.Generator) -> Rows:
-        """Return `n` of the rows, with replacement."""
-        chosen = rng.integers(self.size() * self.n_envs, size=n)
+        """Return `n` random rows, with replacement."""
+        return self.rows(rng.integers(self.size() * self.n_envs, size=n))
+
+    def rows(self, chosen: IntArray) -> Rows:
+        """Return the rows with these numbers."""
 
         def taken(array: Any) -> Any:
             return array.reshape(-1, *array.shape[2:]).take(chosen, axis=0)
@@ -55,11 +61,18 @@ class PositionBuffer(DictReplayBuffer):
         return Rows(now, taken(self.actions)[:, 0], taken(self.rewards), later, ended)
 
     def fill(self, rows: Callable[[IntArray], Rows], n: int, rng: np.random.Generator) -> None:
-        """Add `n` rows in random order. A few come twice, since `add` takes one for each copy."""
+        """Add `n` rows in random order. A few are repeated, to reach a multiple of `n_envs`."""
         order = np.resize(rng.permutation(n), (-(-n // self.n_envs), self.n_envs))
-        for chosen in order:
-            now, cells, rewards, later, ended = rows(chosen)
-            self.add(now, later, cells, rewards, ended, [{}] * self.n_envs)
+        for chosen in filter(len, np.array_split(order, order.size // 4096 + 1)):
+            now, cells, rewards, later, ended = rows(chosen.ravel())
+            stores = [(self.actions, cells), (self.rewards, rewards), (self.dones, ended)]
+            stores += [(self.observations[key], now[key]) for key in now]
+            stores += [(self.next_observations[key], later[key]) for key in now]
+            slots = np.arange(self.pos, end := self.pos + len(chosen)) % self.buffer_size
+            for store, values in stores:
+                store[slots] = values.reshape(len(chosen), *store.shape[1:])
+            self.timeouts[slots] = 0
+            self.pos, self.full = end % self.buffer_size, self.full or end >= self.buffer_size
 
 
 def _resized(held: Any, change: Callable[[Any], Any]) -> Any:
@@ -82,7 +95,7 @@ def row_bytes(sight: Sight) -> int:
 def game_rows(
     dataset: Dataset, known: Knowledge, sight: GameSight, rng: np.random.Generator
 ) -> Callable[[IntArray], Rows]:
-    """Check a dataset of one of our games, and return a function from row numbers to its rows."""
+    """Check a dataset of a finite game, and return a function from row numbers to its rows."""
     check_dataset(known, dataset)
     horizon, states, successors = known.stages, dataset.states, dataset.next_states
     if dataset.continuous:
@@ -92,7 +105,7 @@ def game_rows(
             "The dataset has no steps, and this game's rules change with the step. Record or "
             "read it with its steps."
         )
-    # Where the rules never change, a row without a step of this game holds at any.
+    # In a stationary game a row is valid at any step, so one without a usable step gets one drawn.
     steps = rng.integers(horizon, size=len(dataset))
     if dataset.steps is not None:
         steps = np.where(dataset.steps < horizon, dataset.steps, steps)
@@ -108,7 +121,7 @@ def game_rows(
 
 
 def view_rows(dataset: Dataset, sides: Sides, sight: ViewSight) -> Callable[[IntArray], Rows]:
-    """Do the same for what `collect` recorded in anyone's environment."""
+    """Do what `game_rows` does, for a dataset from `collect` in another library's environment."""
     header = dataset.provenance.get("sides")
     if header is None or Sides.restored(header) != sides:
         raise ValueError(
@@ -121,8 +134,8 @@ def view_rows(dataset: Dataset, sides: Sides, sight: ViewSight) -> Callable[[Int
     if sight.horizon:
         if dataset.steps is None or dataset.steps.max() >= sight.horizon:
             raise ValueError(
-                f"With horizon={sight.horizon} every row needs an earlier step. Record the "
-                f"dataset with max_steps={sight.horizon}."
+                f"The model has horizon={sight.horizon}, so each row needs a step below that. "
+                f"Record the dataset with max_steps={sight.horizon}."
             )
         steps += dataset.steps
 
@@ -149,5 +162,5 @@ def view_rows(dataset: Dataset, sides: Sides, sight: ViewSight) -> Callable[[Int
 
 
 def _cells(dataset: Dataset, sight: Sight) -> IntArray:
-    # With turns there is one column, and whoever waits plays 0, so this is the mover's action.
+    # In a turn-based game this is the mover's action, since the waiting player plays 0.
     return dataset.max_actions.astype(np.int64) * sight.shape[1] + dataset.min_actions

@@ -1,37 +1,36 @@
 """A two-player environment as a `VecEnv` of positions, in which one learner plays both sides."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
-from stable_baselines3.common.vec_env import VecEnv
 
 from mg_agents.adapters.nash_dqn.replay import Rows, game_rows, view_rows
 from mg_agents.adapters.nash_dqn.sights import GameSight, Positions, Sight, ViewSight
+from mg_agents.adapters.sb3_vec_env import BatchedVecEnv
 from mg_envs._support.arrays import BoolArray, FloatArray, IntArray
 from mg_envs._support.checks import behind
 from mg_envs._support.limits import MAX_HORIZON
 from mg_envs.data.dataset import Dataset
-from mg_envs.envs.match import discount_of
+from mg_envs.envs.sources import discount_of
 from mg_envs.envs.vector import GymVectorEnv
 from mg_envs.foreign.hidden import HiddenInformation
 from mg_envs.foreign.simulator import Simulator
-from mg_envs.games.continuous_pursuit import ContinuousPursuit
 from mg_envs.models.game import Game
 from mg_envs.spec.observations import decode
 from mg_envs.spec.players import PLAYERS
 from mg_envs.spec.sides import Sides
 
 
-class SelfPlay(VecEnv):
-    """An action is a cell `a * B + b` of the position's matrix, and a reward is the max player's.
+class SelfPlay(BatchedVecEnv):
+    """Copies in which an action is the pair `a * B + b`, and a reward is the max player's.
 
     Attributes:
-        game: the finite game whose own observations the copies show, or None.
-        discount: the game's own, if it states one.
+        game: the finite game, if the copies show its observations unchanged, and otherwise None.
+        discount: the default for the model's `gamma`.
     """
 
     game: Game | None = None
@@ -40,18 +39,10 @@ class SelfPlay(VecEnv):
 
     def __init__(self, n: int, sight: Sight) -> None:
         self.sight = sight
-        self._next_seed: int | None = None
         super().__init__(n, sight.positions, spaces.Discrete(sight.shape[0] * sight.shape[1]))
 
-    def seed(self, seed: int | None = None) -> Sequence[int | None]:
-        self._next_seed = seed
-        return super().seed(seed)
-
-    def step_async(self, actions: Any) -> None:
-        self._actions = actions
-
     def limits(self, gamma: float) -> tuple[float, float]:
-        """Return bounds on an episode's discounted steps, and on the size of its return."""
+        """Return bounds on the discounted length of an episode, and on the size of its return."""
         return min(1 / (1 - gamma) if gamma < 1 else math.inf, MAX_HORIZON), math.inf
 
     def rows(self, dataset: Dataset, rng: np.random.Generator) -> Callable[[IntArray], Rows]:
@@ -67,7 +58,7 @@ class SelfPlay(VecEnv):
         pass
 
     def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
-        return [getattr(self, attr_name)] * len(np.arange(self.num_envs)[indices].ravel())
+        return [getattr(self, attr_name) for _ in self._chosen(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
         setattr(self, attr_name, value)
@@ -75,11 +66,8 @@ class SelfPlay(VecEnv):
     def env_method(self, method_name: str, *args: Any, indices: Any = None, **named: Any) -> Any:
         return [method(*args, **named) for method in self.get_attr(method_name, indices)]
 
-    def env_is_wrapped(self, wrapper_class: Any, indices: Any = None) -> list[bool]:
-        return [False for _ in self.get_attr("num_envs", indices)]
-
     def _infos(self, cut: BoolArray, last: Positions) -> list[dict[str, Any]]:
-        """Only an episode that was cut off has a last position that is worth anything."""
+        """Return the infos. Only a truncated episode needs its last position, to be valued."""
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
         for i in cut.nonzero()[0].tolist():
             kept = {key: rows[i].copy() for key, rows in last.items()}
@@ -88,7 +76,7 @@ class SelfPlay(VecEnv):
 
 
 class CompiledCopies(SelfPlay):
-    """Copies of one of our games, which step in one compiled call."""
+    """Copies of a finite game, which step together in compiled code."""
 
     sight: GameSight
 
@@ -122,20 +110,18 @@ class CompiledCopies(SelfPlay):
 
 
 class SimulatedCopies(SelfPlay):
-    """Anyone's environments, or wrapped ones of ours, stepped one after the other."""
+    """Copies of any other two-player environment, or of a wrapped game, stepped one by one."""
 
     def __init__(self, simulators: list[Simulator], horizon: int | None) -> None:
         self._simulators, first = simulators, simulators[0]
         game = behind(first.env, "game")
-        if isinstance(game, Game) or isinstance(first.env.unwrapped, ContinuousPursuit):
-            self.discount = discount_of(first.env)
-        elif horizon:
-            self.discount = 1.0
+        self.discount = discount_of(first.env, 1.0 if horizon else self.discount)
         if isinstance(game, Game) and _shows(first, game):
             self.game = game
         self._hidden = HiddenInformation(first, watching=self.game is None)
         sides = ViewSight(tuple(first.views.values()), first.turn_based, horizon)
         super().__init__(len(simulators), _sight_of(game) if self.game else sides)
+        self.seed()  # Copies start with the same generator state, and would play the same episodes.
 
     def reset(self) -> Positions:
         seed, self._next_seed = self._next_seed, None

@@ -1,8 +1,8 @@
-"""What the network is shown of a game of ours, or of anyone's environment.
+"""Turn steps of play into the network's inputs.
 
-A *position* is one step of play as the replay buffer holds it: "seen" is what the players see,
-"legal" flags the rows and then the columns of its matrix, and "acts" the sides whose view counts.
-Where a horizon is stated that the observations do not show, "time" is the share of it that is gone.
+A *position* is one step of play as the replay buffer holds it, in a dict of arrays. "seen" holds
+the observations. "legal" holds the masks of the matrix's rows and then of its columns. "acts" flags
+the players who move. If the model was given a horizon, "time" is the step divided by it.
 """
 
 from abc import ABC, abstractmethod
@@ -13,6 +13,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from mg_envs._support.arrays import BoolArray, FloatArray, IntArray
+from mg_envs.envs.actors import vector_bounds
 from mg_envs.spec.knowledge import Knowledge
 from mg_envs.spec.observations import Observer
 from mg_envs.spec.views import View
@@ -20,11 +21,11 @@ from mg_envs.spec.views import View
 Positions: TypeAlias = dict[str, NDArray[Any]]
 
 _ADDRESS = 2
-"""The first entries of our observations only name the step and the state."""
+"""The first two entries of a finite game's observation only identify the step and the state."""
 
 
 class Shown(NamedTuple):
-    """Observations [n, ...], their sides [n] (0 is max), masks [n, A + B] and times [n, 1]."""
+    """The network's inputs: observations, their sides (0 is max), masks [n, A + B] and times."""
 
     observations: NDArray[Any]
     sides: IntArray
@@ -33,14 +34,15 @@ class Shown(NamedTuple):
 
 
 class Sight(ABC):
-    """How positions become the network's inputs.
+    """Describes the positions of an environment, and turns them into the network's inputs.
 
     Attributes:
-        space, spans: one observation, and its entries' spans for `Waves`.
-        seen: the space of a position's "seen", with a row for each view that it keeps.
-        shape: that of a matrix. It holds the max player's values, with its actions as rows. With
-            `turns` it is one column of the mover's own values, so that both sides share lessons.
-        horizon: one that was stated for anyone's environment.
+        space, spans: the space of one observation, and the size of each entry for `Waves`.
+        seen: the space of a position's "seen", which has a row for each observation that is kept.
+        shape: the shape of a matrix, which holds the max player's values with its actions as rows.
+        turns: whether the game is turn-based. The matrix is then one column of the mover's own
+            values, so that what is learned for one side also serves the other.
+        horizon: the horizon that the user gave for another library's environment, if any.
     """
 
     space: spaces.Box
@@ -58,7 +60,7 @@ class Sight(ABC):
         return spaces.Dict({"seen": self.seen, "legal": legal, "acts": acts, **time})
 
     def shown(self, positions: Positions, sides: IntArray | int) -> Shown:
-        """Return the positions as `sides` see them, or as the other does if it alone acts."""
+        """Return the positions as `sides` see them. Where a side waits, use the mover's view."""
         rows = np.arange(len(positions["acts"]))
         sides = np.where(positions["acts"][rows, sides], sides, 1 - sides)
         seen = positions["seen"][rows, sides * (self.seen.shape[0] - 1)]
@@ -66,7 +68,7 @@ class Sight(ABC):
         return Shown(self.observations(seen), sides, legal, positions.get("time"))
 
     def signs(self, sides: IntArray) -> IntArray | int:
-        """Return what turns the values in these sides' matrices into the max player's, and back."""
+        """Return the factor between these sides' matrix entries and the max player's values."""
         return 1 - 2 * sides if self.turns else 1
 
     @abstractmethod
@@ -75,11 +77,11 @@ class Sight(ABC):
 
     @abstractmethod
     def fits(self, other: "Sight") -> bool:
-        """Return whether the two show the same things in the same way."""
+        """Return whether a network that was trained with one sight can be used with the other."""
 
 
 class GameSight(Sight):
-    """One of our games, in which both see the same. A position keeps just its step and state."""
+    """The sight of a finite game. Both players see the same, so only step and state are kept."""
 
     def __init__(self, known: Knowledge, observer: Observer, reads_points: bool) -> None:
         self.observer, self.reads_points = observer, reads_points
@@ -110,10 +112,11 @@ class GameSight(Sight):
 
 
 class ViewSight(Sight):
-    """Anyone's environment. Each player has its own view, and must act on that alone.
+    """The sight of any other environment, in which each player acts on its own observation.
 
-    One array that both sides share keeps its shape, with an image's channels first. Anything else
-    is flat, with discrete entries one-hot, and padded to the wider side's width.
+    If both observe a single array from the same space, it keeps its shape, with an image's channels
+    first. Any other observation is flattened, with discrete entries one-hot, and is padded to the
+    width of the wider one.
     """
 
     def __init__(self, views: tuple[View, ...], turns: bool, horizon: int | None) -> None:
@@ -121,7 +124,7 @@ class ViewSight(Sight):
         n_max, n_min = (view.n_actions for view in views)
         self.shape = (max(n_max, n_min), 1) if turns else (n_max, n_min)
         width = max(1, *(view.width for view in views))
-        ends = np.array([np.pad(_ends(view), ((0, 0), (0, width - view.width))) for view in views])
+        ends = np.array([np.pad(vector_bounds(v), ((0, 0), (0, width - v.width))) for v in views])
         low, high = ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
         whole = all(part.whole for view in views for part in view.parts)
         kind: Any = np.uint8 if whole and low.min() >= 0 and high.max() <= 255 else np.float32
@@ -151,13 +154,13 @@ class ViewSight(Sight):
     def write(
         self, into: Positions, rows: Any, side: int, vectors: FloatArray, masks: BoolArray
     ) -> None:
-        """Let `side` act in some rows of blank positions, where it sees `vectors` and `masks`."""
+        """Fill in the observations and masks of `side`, which acts in `rows` of the positions."""
         into["acts"][rows, side] = 1
         into["seen"][rows, side * (not self.turns), : vectors.shape[-1]] = vectors
         into["legal"][rows, self.actions(side)] = masks
 
     def settled(self, positions: Positions) -> Positions:
-        """Give whoever does not act its one action, which does nothing."""
+        """Complete the positions, by making action 0 legal for a player who does not act."""
         legal = positions["legal"]
         for own in np.split(legal, self.shape[:1], axis=1):
             own[:, 0] |= ~own.any(axis=1)
@@ -175,11 +178,3 @@ class ViewSight(Sight):
     def fits(self, other: Sight) -> bool:
         same = isinstance(other, ViewSight) and self.views == other.views
         return same and (self.turns, self.horizon) == (other.turns, other.horizon)
-
-
-def _ends(view: View) -> tuple[FloatArray, FloatArray]:
-    """Return the bounds of a view's vector, each entry of which is a number as it is, or a bit."""
-    named, (low, high) = view.levels > 0, view.bounds
-    bits = ~np.isnan(view.expand(np.where(named, low, np.nan)))
-    least, most = (view.expand(np.where(named, low, end)) for end in (low, high))
-    return np.where(bits, 0, least), np.where(bits, 1, most)

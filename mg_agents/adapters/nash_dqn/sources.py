@@ -1,4 +1,4 @@
-"""Whatever `NashDQN` takes as its environment, turned into copies that it can play."""
+"""Turn whatever `NashDQN` accepts as its environment into copies that it can play."""
 
 import copy
 from collections.abc import Callable, Hashable
@@ -28,10 +28,10 @@ def self_play(
     max_agent: Hashable | None = None,
     horizon: int | None = None,
 ) -> VecEnv:
-    """Return `source` as a monitored `SelfPlay`.
+    """Return `source` as a `SelfPlay` inside a `VecMonitor`.
 
-    An environment that is not simply a game of ours may hold a file or a connection, so it is
-    played as it is, and copied only if `n_envs` asks for that.
+    Another library's environment may hold a file or a connection, so it is copied only if `n_envs`
+    asks for that.
     """
     if isinstance(source, VecEnv) and isinstance(source.unwrapped, SelfPlay):
         return source
@@ -42,14 +42,14 @@ def self_play(
     env = maker() if callable(maker) else GameEnv(source) if isinstance(source, Game) else source
     if not isinstance(env, ParallelEnv | AECEnv):
         raise TypeError(
-            f"NashDQN plays both sides, and env is a {type(env).__name__}. Pass a two-player "
+            f"NashDQN plays both sides, but env is a {type(env).__name__}. Pass a two-player "
             'PettingZoo environment, such as `mg_envs.make("Soccer-v0")`, or a function that '
             "makes one."
         )
     if horizon is not None:
         horizon = Time(horizon=horizon).horizon
         if isinstance(behind(env, "game"), Game):
-            raise ValueError(f"{env} knows its own horizon. Pass horizon= to `make` instead.")
+            raise ValueError(f"{env} sets its own horizon. Pass horizon= to `make` instead.")
     if type(env) is GameEnv and score is None and max_agent in (None, "player_0"):
         return VecMonitor(CompiledCopies(env.game, n or COMPILED_COPIES, env.running.limit))
     n = n or (MADE_COPIES if callable(maker) else 1)

@@ -18,7 +18,7 @@ _BATCH = 4096
 
 
 class GameStrategy(Policy):
-    """What `player` plays in one of our games: its side of each state's matrix game."""
+    """A player's policy in a finite game: its equilibrium strategy in each state's matrix."""
 
     def __init__(self, critic: Critic, sight: GameSight, player: Player) -> None:
         self._critic, self._sight, self.player = critic, sight, player
@@ -30,9 +30,9 @@ class GameStrategy(Policy):
         horizon, count = sight.observer.horizon, len(sight.legal)
         if (horizon and not 0 <= step < horizon) or ((states < 0) | (states >= count)).any():
             raise ValueError(
-                f"The network learned a game of {count:,} states and horizon {horizon}, and is "
-                f"asked about step {step} and states up to {states.max(initial=0)}. Is this "
-                "another game?"
+                f"The network learned a game of {count:,} states and horizon {horizon}, but is "
+                f"asked about step {step} and states up to {states.max(initial=0)}. This may be "
+                "another game."
             )
         rows = np.empty((len(states), sight.shape[side]))
         for begin in range(0, len(states), _BATCH):
@@ -46,9 +46,9 @@ class GameStrategy(Policy):
 
 
 class ViewStrategy(Observing):
-    """What `player` plays in anyone's environment, from its own observation.
+    """A player's policy in any other environment, which reads that player's own observation.
 
-    Where it is not told a mask, it keeps to the actions that it has learned to be legal.
+    If it is not given a mask, it plays only actions that the network predicts to be legal.
     """
 
     reads_points = True
@@ -62,7 +62,7 @@ class ViewStrategy(Observing):
         """Return the strategies at this side's vectors [n, k]."""
         if np.shape(states)[1:] != (self.view.width,):
             raise ValueError(
-                f"states has shape {np.shape(states)}, and the network learned from observations "
+                f"states has shape {np.shape(states)}, but the network learned from observations "
                 f"of {self.view.width} numbers. If a wrapper changed them, use `play` or `predict`."
             )
         return self._solved(np.asarray(states, np.float64), None, step)
@@ -76,7 +76,7 @@ class ViewStrategy(Observing):
         sight, critic, side = self._sight, self._critic, self._side
         if sight.horizon and (step is None or not 0 <= step < sight.horizon):
             raise ValueError(
-                f"step is {step}, and the network learned with horizon={sight.horizon}. Pass "
+                f"step is {step}, but the network learned with horizon={sight.horizon}. Pass "
                 "step=, counted from 0, or cut the episodes there with max_steps=."
             )
         positions = sight.blank(np.full(len(vectors), step or 0))
@@ -97,7 +97,7 @@ class ViewStrategy(Observing):
 
 
 def strategies(critic: Critic, sight: Sight) -> PolicyPair:
-    """Return both players' policies, on a copy of `critic` that further training leaves alone."""
+    """Return both players' policies on a copy of `critic`, which training does not change."""
     kind: Any = GameStrategy if isinstance(sight, GameSight) else ViewStrategy
     kept = copy.deepcopy(critic).cpu()
     return PolicyPair(*(kind(kept, sight, player) for player in PLAYERS))

@@ -18,7 +18,8 @@ from mg_envs._support.arrays import FloatArray, IntArray
 class Update:
     """Moves Q(s, a, b) towards r + γ · value(Q'(s')), and the target network Q' towards Q.
 
-    No return is larger than `steps` of the largest reward so far, or than `largest_return`.
+    To detect divergence, it bounds a return by `largest_return`, and by `steps` times the largest
+    reward so far.
     """
 
     def __init__(
@@ -32,7 +33,7 @@ class Update:
         self._buffers = list(zip(*(critic.buffers() for critic in critics), strict=True))
 
     def __call__(self, rows: Rows, rng: np.random.Generator) -> float:
-        """Learn from `rows`, each as one of the sides saw it, and return the mean squared error."""
+        """Train on `rows`, each seen from a random side, and return the mean squared error."""
         policy, critic, sight = self._policy, self._policy.q_net, self._policy.sight
         for each in (critic, policy.q_net_target):
             each.q.cover(float(np.abs(rows.rewards).max()))
@@ -56,7 +57,7 @@ class Update:
         steps, largest_return = self._limits
         size = max(error, q.detach().abs().mean().item())
         self._guard.check(size, max(min(unit * steps, largest_return), unit))
-        # Before the step, so that the network that plays takes in only weights that were checked.
+        # Averaging before the step means that the target network gets only checked weights.
         self._average(*self._weights, None)
         for followed, leading in self._buffers:
             followed.copy_(leading)
