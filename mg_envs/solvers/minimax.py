@@ -4,6 +4,8 @@ Let G be what the minimiser wins, shifted so that its value v is positive. The p
 minimise Σ y subject to G y >= 1 and y >= 0. Then q = v y, and p is v times the multipliers.
 """
 
+from typing import Any
+
 import numpy as np
 
 from mg_envs._support.arrays import BoolArray, FloatArray
@@ -104,7 +106,7 @@ def solve_range(
                 for i in range(m):
                     x[rows[i]] = vectors[DUAL, i] * x_scale
                     # Only basic columns are played. Padding counts as the column that it repeats.
-                    j = np.intp(integers[ROW_LABELS, i])
+                    j: Any = np.intp(integers[ROW_LABELS, i])
                     y[columns[min(j, legal - 1)]] += vectors[PRIMAL, min(j, n)] * y_scale * (j < n)
                 values[g] = 0.0 + sign * (maximin + value)
                 break

@@ -59,7 +59,8 @@ def pivot(tableau: FloatArray, m: int, n: int, r: int, c: int) -> int:
     following, worst = -1, 0.0
     for other in range(m - 1):
         # Counting past row r is quicker than testing for it.
-        i = np.uintp(other + (other >= r))
+        number = other + (other >= r)
+        i = np.uintp(number)
         factor = tableau[i, c]
         tableau[i, n] += factor * step
         shortfall = tableau[i, n] - LEAST_SHORTFALL
@@ -74,6 +75,6 @@ def pivot(tableau: FloatArray, m: int, n: int, r: int, c: int) -> int:
                 tableau[i, j] += factor * tableau[r, j]
         tableau[i, c] = factor * inverse
         if shortfall > worst:
-            following, worst = np.intp(i), shortfall
+            following, worst = number, shortfall
     tableau[r, c], tableau[m, c] = inverse, price * inverse
     return following
