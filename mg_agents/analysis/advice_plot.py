@@ -17,7 +17,7 @@ def advice_plot(advice: pd.DataFrame, names: Mapping[str, str], level: float) ->
     for axes, (player, own) in zip(figure.subplots(1, 2), sides.items(), strict=True):
         places, play = np.arange(len(own)), own["probability"].to_numpy()
         errors = np.array([play - own["low"], own["high"] - play]).clip(0)
-        advised = f"advised, with a {100 * level:.10g}% interval for the equilibrium"
+        advised = f"advised, with a {100 * level:.10g}% interval for the best probability"
         axes.errorbar(play, places, xerr=errors, fmt="o", capsize=3, label=advised)
         axes.plot(own["current"], places, "D", color="C1", fillstyle="none", label="played now")
         several = advice["state"].nunique() > 1

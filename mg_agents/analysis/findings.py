@@ -112,20 +112,20 @@ class EquilibriumTests:
         return pd.DataFrame(rows, columns=["test", *Finding._fields]).astype({"step": "Int64"})
 
     def plot(self) -> "Figure":
-        """Return each test's clearest departures, with two standard errors either way."""
+        """Plot the clearest departures of each test that was made, with two standard errors."""
         from matplotlib.figure import Figure
 
-        heights = [min(len(test.findings), _MOST_PLOTTED) + 1 for test in self]
-        figure = Figure(figsize=(10, 2.6 + 0.24 * sum(heights)), layout="constrained")
-        figure.suptitle("Departures from equilibrium play (red: significant after correction)")
-        units = "payoff beyond the other actions", "rise in probability", "rise in probability"
-        panels = figure.subplots(3, height_ratios=heights)
-        for axes, test, unit in zip(panels, self, units, strict=True):
-            shown = test.findings[:_MOST_PLOTTED]
-            axes.set_title(test.name.capitalize() + ": not tested" * (not shown), fontsize=10)
-            if not shown:
-                axes.set_axis_off()
-                continue
+        made = [test for test in self if test.findings]
+        heights = [min(len(test.findings), _MOST_PLOTTED) + 1 for test in made]
+        inches = 0.8 + 0.7 * len(made) + 0.24 * sum(heights)
+        figure = Figure(figsize=(10, inches), layout="constrained")
+        title = "Departures from equilibrium play (red: significant after correction)"
+        figure.suptitle(title if made else "The log allows no test of equilibrium play")
+        panels = figure.subplots(len(made), height_ratios=heights, squeeze=False) if made else ()
+        for (axes,), test in zip(panels, made, strict=True):
+            shown, pays = test.findings[:_MOST_PLOTTED], test is self.equal_payoffs
+            unit = "payoff beyond the other actions" if pays else "rise in probability"
+            axes.set_title(test.name.capitalize(), fontsize=10)
             for row, found in enumerate(shown):
                 colour = "C3" if found.p_value <= test.level else "grey"
                 axes.errorbar(found.effect, row, xerr=2 * found.error, fmt="o", color=colour)

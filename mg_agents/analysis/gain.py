@@ -32,7 +32,7 @@ _DRAWS_A_SPLIT = 50
 _FIGURES = ("earns_now", "secures_now", "against_current", "against_best_reply")
 _NOT_SIMULTANEOUS = (
     "The data shows no gain over current play, because one side seems to react to the other's "
-    "move. The estimated gains are only over players who use today's mix of moves without reacting."
+    "move. The estimated gains assume that it cannot, so they may not hold in real play."
 )
 
 
@@ -174,7 +174,7 @@ def gain(
     shared = [[table] for table in tables]
 
     def measure(games: Reweighted) -> list[FloatArray]:
-        now = games.as_played().returns(PolicyPair(*map(games.current_play, PLAYERS)))
+        now = games.as_played().returns(games.current_play)
         return [now, _scores(games, shared), *bootstrap.equilibria(games)[1:]]
 
     now, scores, *equilibria = bootstrap.figures(measure)
@@ -207,10 +207,9 @@ def _scores(games: Reweighted, tables: list[list[FloatArray]]) -> FloatArray:
     The opponent is first the current one and then a best reply. The play is first the player's
     current play and then its strategy from `tables`.
     """
-    current = {player: games.current_play(player) for player in PLAYERS}
-    now, earned = games.returns(PolicyPair(**current)), []
+    now, earned = games.returns(games.current_play), []
     for player, own in zip(PLAYERS, tables, strict=True):
-        switched = games.returns(PolicyPair(**current | {player: games.following(own)}))
+        switched = games.returns(replace(games.current_play, **{player: games.following(own)}))
         earned.append(sign_of(player) * np.column_stack([now, switched]))
     return np.stack([np.stack(earned, axis=1), _secured(games, tables)], axis=2)
 
@@ -219,7 +218,7 @@ def _secured(games: Reweighted, tables: list[list[FloatArray]]) -> FloatArray:
     """Return the part of `_scores` that is against a best reply, as [games, player, play]."""
     secured = []
     for player, own in zip(PLAYERS, tables, strict=True):
-        plays = games.current_play(player), games.following(own)
+        plays = games.current_play[player], games.following(own)
         returns = [games.against_best_reply(play, player) for play in plays]
         secured.append(sign_of(player) * np.column_stack(returns))
     return np.stack(secured, axis=1)

@@ -38,12 +38,14 @@ class Interval:
         return type(self)(*(float(min(max(x, low), high)) for x in vars(self).values()))
 
     def __str__(self) -> str:
-        """Show about two significant digits of the interval's width."""
-        size = max(abs(self.low), abs(self.high))
-        width = max(self.high - self.low, 1e-5 * size) or 1.0
-        digits = max(1 - math.floor(math.log10(width)), 0)
-        style = f"z,.{digits}f" if digits <= 8 and size < 1e12 else ".3e"
+        style = precision(self.high - self.low, max(abs(self.low), abs(self.high)))
         return f"{self.point:{style}} ({self.low:{style}} to {self.high:{style}})"
+
+
+def precision(width: float, size: float) -> str:
+    """Return a format for figures up to `size` that shows two digits of a difference `width`."""
+    digits = max(1 - math.floor(math.log10(max(width, 1e-5 * size) or 1.0)), 0)
+    return f"z,.{digits}f" if digits <= 8 and size < 1e12 else ".3e"
 
 
 class Calibration:

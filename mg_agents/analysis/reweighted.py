@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,8 +15,9 @@ from mg_envs.planning.endless import endless_cells
 from mg_envs.planning.fixed_point import average_rows, fixed_point
 from mg_envs.planning.rules import BestReply, Evaluation, Nash
 from mg_envs.planning.stage import QFunction, StageRule
-from mg_envs.policies import Player, Policy, PolicyPair, other, shares
+from mg_envs.policies import Player, Policy, PolicyPair, TabularPolicy, other, shares, uniform_rows
 from mg_envs.spec.labels import Labels
+from mg_envs.spec.players import PLAYERS
 
 _MOST_ROUNDS, _PATIENCE, _TOLERANCE = 500, 24, 1e-6
 
@@ -155,13 +157,25 @@ class Reweighted:
             games._layers.append(layer._replace(rewards=rewards, mean=layer.mean.of_states()))
         return games
 
-    def current_play(self, player: Player) -> Policy:
-        """Return the shares of a player's actions in each game's weighted rows."""
-        return _CurrentPlay(self, player)
+    @cached_property
+    def current_play(self) -> PolicyPair:
+        """The shares of each player's actions in each game's weighted rows."""
+        policies = []
+        for player, summing in zip(PLAYERS, ("nab->na", "nab->nb"), strict=True):
+            mask = self.mask(player)
+            tables = np.tile(uniform_rows(mask), (len(self._layers), 1, 1))
+            for table, layer in zip(tables, self._layers, strict=True):
+                visits = np.einsum(summing, layer.visits.reshape(-1, *self._actions))
+                table[layer.states] = shares(visits, mask[layer.states])
+            policies.append(self._policy(tables))
+        return PolicyPair(*policies)
 
     def following(self, tables: Sequence[FloatArray]) -> Policy:
         """Return a policy from tables [stages, S, actions]: one for all games, or one for each."""
-        return _Tables(np.asarray(tables), self._size)
+        return self._policy(np.hstack(list(tables) * (self.games // len(tables))))
+
+    def _policy(self, table: FloatArray) -> Policy:
+        return TabularPolicy.unchecked(table[0] if len(table) == 1 else table)
 
     def _at(self, step: int) -> _Weighted:
         return self._layers[self._sample.counts.layer(step)]
@@ -192,25 +206,6 @@ class Reweighted:
             for totals in (layer.visits, layer.rewards)
         )
         return _Weighted(states, visits, _Mean.of(visits)(rewards) + errors, moves, mean)
-
-
-class _CurrentPlay(Policy):
-    def __init__(self, games: Reweighted, player: Player) -> None:
-        self._games, self._player = games, player
-
-    def probabilities(self, step: int, states: States) -> FloatArray:
-        layer, mask = self._games._at(step), self._games.mask(self._player)[states]
-        visits = layer.visits.reshape(-1, *self._games._actions)[layer.states.searchsorted(states)]
-        return shares(np.einsum("nab->na" if self._player == "max" else "nab->nb", visits), mask)
-
-
-class _Tables(Policy):
-    def __init__(self, tables: FloatArray, size: int) -> None:
-        self._tables, self._size = tables, size
-
-    def probabilities(self, step: int, states: States) -> FloatArray:
-        games, own = np.divmod(states, self._size)
-        return np.asarray(self._tables[games % len(self._tables), step, own])
 
 
 def _endless(moves: sparse.csr_array, states: IntArray) -> BoolArray:

@@ -147,9 +147,7 @@ def print_gain(briefing: "Briefing") -> None:
     print_table(("", "earns now", "against today's play", "against a best reply"), rows)
     say(gain.verdict)
     if any(side.against_current.high < 0 for side in (gain.max, gain.min)):
-        say(
-            "This strategy is built to be safe. To beat today's opponent, use `markov-games exploit`."
-        )
+        say("This strategy aims at safety. To beat today's opponent, use `markov-games exploit`.")
 
 
 def comparison_of(source: Source) -> "Comparison | str | None":

@@ -80,7 +80,8 @@ def test_a_player_who_sees_the_other_move_is_found():
     assert tests.serial_independence.p_value is None
     assert "order of the moves" in str(tests)
     assert set(tests.to_frame().test) == {"equal payoffs", "independent moves"}
-    assert tests.plot().axes[1].get_title().endswith("not tested")
+    titles = [axes.get_title() for axes in tests.plot().axes]
+    assert titles == ["Equal payoffs", "Independent moves"]
 
 
 def test_a_log_without_choices_allows_no_test():
