@@ -17,7 +17,7 @@ _LEAST_PIVOT = 1e-11
 # Costs may give way by this much, so that of several tied columns the largest pivot wins.
 _GIVE = 1e-12
 # With so few rows, steepest edge costs more than the pivots that it saves.
-_FEW_ROWS = 56
+_FEW_ROWS = 28
 
 
 @part
