@@ -3,7 +3,8 @@
 Each function takes a sample of states `[n, k]`, such as `dataset.states` or a Box's two corners
 `[space.low, space.high]`, and returns a basis ψ: states `[n, k]` -> `[n, m]`. The sample only sets
 the scale: each coordinate's observed range becomes [-1, 1]. An offline learner that is given a
-basis uses φ(s, a, b) = ψ(s) ⊗ one-hot(a, b), without ever forming that long vector.
+basis uses φ(s, a, b) = ψ(s) ⊗ one-hot(a, b), without ever forming that long vector. Each function
+raises a `ValueError` if the sample is empty or not finite, or if m would exceed `MAX_FEATURES`.
 """
 
 import itertools
@@ -30,7 +31,7 @@ _FITTED_ON = 2**15
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FeatureMap:
-    """A ready map, as plain values. It first sends `middle` ± `radius` to [-1, 1]."""
+    """The base of the ready maps. Each first rescales `middle` ± `radius` to [-1, 1]."""
 
     middle: FloatArray
     radius: FloatArray
@@ -120,7 +121,7 @@ class Hidden(FeatureMap):
 
 
 def one_hot(sample: ArrayLike, bins: int = 4) -> Basis:
-    """Return the indicators of a grid with `bins` cells along each coordinate; m = bins^k."""
+    """Return the indicators of a grid with `bins` cells along each coordinate, so m = bins^k."""
     scale, points = rescaling(sample)
     _check_size("bins", bins, bins ** points.shape[1])
     return Grid(scale.middle, scale.radius, bins)
@@ -185,13 +186,11 @@ def _on_landmarks(
 
 
 def automatic(sample: ArrayLike, targets: FloatArray | None = None) -> Basis:
-    """Return the map that a learner uses unless it is given one: `nystrom`, fitted to the sample.
+    """Return the learners' default map, which is a `nystrom` map that is fitted to the sample.
 
-    It has more landmarks for more rows and coordinates, and a length scale in proportion to the
-    points' spread.
-
-    Given `targets` [n], such as returns, distances count most along the directions in which those
-    change. They are found from the mean outer product of a kernel regression's gradients.
+    It has 16 to 128 landmarks, and a length scale in proportion to the spread of the points. If
+    `targets` [n] such as returns are given, distances count most along the directions in which the
+    targets change. Those directions are found from the gradients of a kernel regression.
     """
     scale, points = rescaling(sample)
     size = max(len(points) // tuning.ROWS_PER_FEATURE, 4 * points.shape[1], 16)

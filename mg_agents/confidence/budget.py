@@ -5,15 +5,15 @@ from math import log
 
 from mg_envs._support.checks import failure_chance
 
-# Of a sequence without a known end, the j-th member gets the share j^-ε - (j + 1)^-ε.
+# In a sequence of sets without a known end, the j-th gets the share j^-ε - (j + 1)^-ε.
 _DECAY = 0.2
 
 
 @dataclass(frozen=True)
 class Budget:
-    """A chance of failure exp(-nats). If no part fails more often than it may, nor does the whole.
+    """A chance of failure exp(-nats), which is divided among confidence sets by the union bound.
 
-    A set spends it by rejecting what makes a nonnegative supermartingale exceed exp(nats).
+    A set with this budget rejects whatever makes its nonnegative supermartingale exceed exp(nats).
     """
 
     nats: float
@@ -24,13 +24,13 @@ class Budget:
         return cls(-log(failure_chance(delta)))
 
     def share(self, fraction: float) -> "Budget":
-        """Return this fraction of it. The fractions that are spent must not sum to over 1."""
+        """Return a fraction of the budget. The fractions that are used must sum to at most 1."""
         return Budget(self.nats - log(fraction))
 
     def split(self, parts: float) -> "Budget":
-        """Return one of so many equal parts."""
+        """Return one of `parts` equal shares of the budget."""
         return Budget(self.nats + log(parts))
 
     def among_first(self, count: int) -> "Budget":
-        """Return what each of the first `count` members of an endless sequence has at least."""
+        """Return the least share that any of the first `count` sets of an endless sequence gets."""
         return self.share(_DECAY * (count + 1) ** -(1 + _DECAY))

@@ -15,7 +15,7 @@ from mg_envs.spec.possible import ANY, Entries, PossibleOutcomes
 Declaration: TypeAlias = PossibleOutcomes | Literal["seen"] | None
 """With "seen", the data shows every possible outcome of each cell that has rows."""
 
-# That all outcomes were seen is refused once the rare ones suggest this many more.
+# outcomes="seen" is refused if the rare outcomes suggest more unseen ones than this.
 _MOST_UNSEEN = 5
 
 
@@ -30,7 +30,7 @@ class Declared:
 
     @classmethod
     def of(cls, known: Knowledge, entries: Entries, relaxed: bool = False) -> "Declared":
-        """Merge some outcomes. If `relaxed`, keep only their rewards."""
+        """Merge some outcomes. If `relaxed`, keep their rewards but allow any successor."""
         (cells, targets, least, most), n_states = entries, known.shape[0]
         rest = np.flatnonzero(np.bincount(cells, minlength=np.prod(known.shape)) == 0)
         cells, targets = np.append(cells, rest), np.append(targets, np.full(len(rest), ANY))
@@ -49,7 +49,7 @@ class Declared:
         )
 
     def only(self, known: Knowledge, cells: BoolArray) -> "Declared":
-        """Return what it declares of these cells [S A B]."""
+        """Return the declaration for only these cells [S A B]."""
         return self.of(known, _chosen(_entries(self), cells[self.cells]))
 
     @cached_property
@@ -128,7 +128,7 @@ def declared_layers(
     if isinstance(outcomes, str) and layers > 1:
         found = where_played(found, known, counts)
     if not (counts.pooled and known.horizon != 1) and "fingerprint" not in counts.provenance:
-        # A log's last step may show the end of time in place of a successor.
+        # At a log's last step, a row may end because time is up, which hides its successor.
         found[-1] = Declared.of(known, _entries(found[-1]), relaxed=True)
     for step, (declared, layer) in enumerate(zip(found, counts.layers, strict=True)):
         declared.check(known, layer, f" at step {step}" * (layers > 1))
@@ -136,7 +136,7 @@ def declared_layers(
 
 
 def where_played(declared: list[Declared], known: Knowledge, counts: Counts) -> list[Declared]:
-    """Keep what is declared of the cells with rows. At another step a cell may go otherwise."""
+    """Keep the declaration only for the cells that have rows in each layer."""
     pairs = zip(declared, counts.layers, strict=True)
     return [own.only(known, layer.visits.ravel() > 0) for own, layer in pairs]
 
@@ -163,7 +163,7 @@ def _check_game(outcomes: PossibleOutcomes, known: Knowledge) -> None:
 
 
 def _seen(known: Knowledge, counts: Counts) -> Entries:
-    """Return what each cell shows at any step. Rewards that vary may well take further values."""
+    """Return the outcomes that each cell shows at any step. A reward that varies is unbounded."""
     cells, targets, rows, least, most = (
         np.concatenate([getattr(layer, name) for layer in counts.layers])
         for name in ("cells", "next_states", "counts", "least", "most")
@@ -173,8 +173,8 @@ def _seen(known: Knowledge, counts: Counts) -> Entries:
     once, twice = (int(np.count_nonzero(times == k)) for k in (1, 2))
     if (unseen := once * (once - 1) / (2 * twice + 2)) > _MOST_UNSEEN:  # Chao's estimate.
         raise ValueError(
-            f'The data belies outcomes="seen": {once:,} outcomes occur only once, which suggests '
-            f"some {unseen:,.0f} more that do not occur at all. Leave that statement out."
+            f'The data contradicts outcomes="seen": {once:,} outcomes occur only once, which '
+            f"suggests that about {unseen:,.0f} more do not occur at all. Leave that statement out."
         )
     varies = (np.bincount(cells, least < most) > 0)[cells]
     return cells, targets, np.where(varies, -np.inf, least), np.where(varies, np.inf, most)

@@ -15,7 +15,7 @@ from mg_envs._support.arrays import FloatArray
 # Both grids are fixed before the data, and each member gets an equal share of the budget.
 _RIDGES = 4.0 ** np.arange(16)[:, None]
 _STAKES = 0.9 * (2 / 3) ** np.arange(16)[:, None]
-# The size of the posterior relative to the prior. It may depend on the data, so it costs nothing.
+# The radius of the smaller ball relative to the larger. The data may choose it, at no cost in δ.
 _SHRINKAGES = np.geomspace(0.01, 0.6, 12)
 
 
@@ -82,8 +82,8 @@ def bernstein_axes(
 def linear_bound(eigenvalues: FloatArray, moment: FloatArray, axes: FloatArray) -> LinearBound:
     """Turn ellipsoids `[k, d]` for the noise into bounds on φᵀw, given `moment` = Σ φ y.
 
-    Directions that the data pins down better than ‖w‖ ≤ ½ does get least squares, with no bias.
-    The others are blind: their estimate is 0, and the norm bound covers them.
+    Unbiased least squares is used in each direction in which it is tighter than ‖w‖ ≤ ½. In the
+    other, "blind" directions, the estimate is 0 and that bound on the norm covers the error.
     """
     seen = axes < (eigenvalues / 2) ** 2
     inverse = seen / np.where(seen, eigenvalues, 1.0)

@@ -1,4 +1,4 @@
-"""From what is known or guessed of a game to a game that rests on stated facts alone."""
+"""Removing the guesses from a game's `Knowledge`, so that a certificate rests on stated facts."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -33,8 +33,8 @@ class Facts:
     """The data, counted for a finite game in which nothing is guessed but perhaps the start.
 
     Attributes:
-        told: the knowledge as it was given, guesses and all.
-        known: that game. Its horizon may be only as far as the data goes, and play then goes on.
+        told: the knowledge as it was given, with its guesses.
+        known: the game without them. Its horizon may be only the data's length: see `lasting`.
     """
 
     told: Knowledge
@@ -44,7 +44,7 @@ class Facts:
 
     @classmethod
     def of(cls, told: Knowledge, data: Data) -> "Facts":
-        """Read the data once. Keep the steps apart and the ends open, unless they were stated."""
+        """Count the data. Drop any guess that steps are alike or that a state is terminal."""
         known = told
         if not told.masks_known:
             known = known.stating(max_mask=None, min_mask=None)
@@ -74,7 +74,7 @@ class Facts:
 
     @cached_property
     def lasting(self) -> Knowledge:
-        """What was told, without a horizon that is only a guess: the game may last longer."""
+        """The given knowledge without any guessed horizon, since the game may last longer."""
         return _lasting(self.told)
 
     def most(self, step: int, sign: int) -> float:

@@ -20,7 +20,7 @@ _FALSE_ALARM, _COMPARABLE = 1e-6, 5
 def objection_to_holding_out(
     told: Knowledge, rows: Dataset | None, independent: bool
 ) -> str | None:
-    """Return why the held-out bound is not proved for such data, whatever its outcomes, or None."""
+    """Return why the held-out bound does not apply to data of this form, or None if it does."""
     guessed = sorted(told.guesses.keys() & {"horizon", "terminal"})
     if told.n_states is None or told.horizon is None:
         return "it needs a horizon and finitely many states"
@@ -47,13 +47,13 @@ def _has_ties(episodes: IntArray, steps: IntArray | None) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Halves:
-    """The first episodes, and of the others each cell's first rows, up to a quota.
+    """A split into the first episodes and, from the later ones, each cell's first rows.
 
     Attributes:
         fitted, counts: the first episodes, and their counts.
-        held_out, surplus: the counts of the other rows, within the quotas and beyond them.
-        quotas: the most held-out rows of each cell, [layers, S A B]. They follow from `counts`.
-        episodes: how many were fitted, and how many held out.
+        held_out, surplus: the counts of the later rows, within the quotas and beyond them.
+        quotas: the most rows of each cell to hold out, [layers, S A B]. They depend on `counts`.
+        episodes: the number of first episodes, and the number of later ones.
     """
 
     known: Knowledge
@@ -68,7 +68,7 @@ class Halves:
     def of(
         cls, known: Knowledge, rows: Dataset, pooled: bool, rng: np.random.Generator | None
     ) -> "Halves":
-        """Order the episodes by their numbers, or with `rng` at random."""
+        """Split the rows. Episodes are ordered by their numbers, or at random if `rng` is given."""
         rows = rows[~known.terminal[rows.states]] if known.terminal.any() else rows
         numbers = np.arange(len(rows)) if rows.episodes is None else rows.episodes
         distinct, places = np.unique(numbers, return_inverse=True)
@@ -103,10 +103,10 @@ class Halves:
         return np.bincount(states, minlength=self.known.shape[0]).astype(np.float64)
 
     def differ(self, values: FloatArray) -> bool:
-        """Return whether r + `values` [H + 1, S] plainly differs, by cell, between the held-out
-        rows and those before or after them.
+        """Return whether the held-out rows differ significantly from those before or after them.
 
-        It does if the episodes were sorted by how they went, or if the game changed.
+        It compares each cell's mean of r + `values` [H + 1, S]. That differs if the episodes were
+        sorted by their outcomes, or if the game changed.
         """
         return any(self._differs(others, values) for others in (self.counts, self.surplus))
 

@@ -25,7 +25,7 @@ _ANCHOR_SWEEPS = 20
 
 
 class LinearBounds(RegressionBounds):
-    """Bounds P V directly, and as an anchor that is cheap to name plus a small remainder."""
+    """Bounds P V both directly and as P f + P (V - f), where the anchor f has a short code."""
 
     def __init__(
         self, knowledge: Knowledge, features: FloatArray, counts: Counts, budget: Budget
@@ -56,7 +56,7 @@ class LinearBounds(RegressionBounds):
         """Bound P values, for values that may depend on the data in any way.
 
         They are a weighted sum of the indicators of their level sets, and the bound holds for
-        every set of outcomes at once. Each set pays for the length of its name.
+        every set of outcomes at once. Each set's budget grows by its code length.
         """
         layer, possible = self._layer(step), values[self._outcomes]
         axes = hoeffding_axes(layer.eigenvalues, self._budget + level_set_length(possible))
@@ -66,7 +66,7 @@ class LinearBounds(RegressionBounds):
         """Yield for each step a function f [S + 1] near the next Nash values, and a bound on P f.
 
         Up to shift and scale, f is the value of the stage games φᵀw for a vector w of integers.
-        Naming it takes O(d log n) nats however many states there are.
+        So its code length is O(d log n) nats, however many states there are.
         """
         known, roundings = self._knowledge, {}
         # An anchor is of use at the step before its own, and an open-ended game has only one.
@@ -76,7 +76,7 @@ class LinearBounds(RegressionBounds):
             step: self._features.shape[1] * np.log(2 * n + 1) + integer_length(n)
             for step, n in largest.items()
         }
-        # With few states, their sets have names as short.
+        # With few states, the level sets have codes that are as short, so anchors gain nothing.
         if 3 * max(lengths.values(), default=np.inf) > len(self._outcomes):
             return
 

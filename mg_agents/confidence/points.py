@@ -32,9 +32,9 @@ _STAKE = 0.25
 
 
 def number_points(known: Knowledge, data: Data) -> tuple[Knowledge, list[Dataset], FloatArray]:
-    """Return the finite game over the start points and the data's, that data, and the points.
+    """Number the start points and the data's points. Return that finite game, its data and points.
 
-    Its `masks_known` is false, which tells the bounds that there may be other states.
+    The game's `masks_known` is false, which tells the bounds that there may be other states.
     """
     import pyarrow as pa
 
@@ -80,7 +80,7 @@ def number_points(known: Knowledge, data: Data) -> tuple[Knowledge, list[Dataset
 
 
 class PointBounds(RegressionBounds):
-    """Names a set of next states by their order of first appearance, so it needs no list."""
+    """Bounds in which a set of next states is coded by their order of first appearance."""
 
     def __init__(
         self, knowledge: Knowledge, features: FloatArray, counts: Counts, budget: Budget

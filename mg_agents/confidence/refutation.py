@@ -1,4 +1,4 @@
-"""Checks of what a certificate is told against what the data shows."""
+"""Checks of the facts that were stated for a certificate against the data."""
 
 from functools import partial
 
@@ -62,7 +62,7 @@ def check_rows(facts: Facts, assume_simultaneous: bool) -> None:
 
 
 def check_bounds(facts: Facts, tabular: TabularBounds, linear: RegressionBounds | None) -> None:
-    """Refuse stated noise, features or lengths of play that the cells' own bounds exclude."""
+    """Refuse a stated noise, linearity or length of play that the cells' own bounds rule out."""
     known = facts.known
     rounding = 1e-6 * max(map(abs, known.reward_range or ()))
     for step in range(facts.counts.n_layers):
@@ -130,7 +130,7 @@ def _check_returns(facts: Facts) -> None:
 
 
 def _reachable(facts: Facts) -> BoolArray:
-    """Return the states with rows to which observed moves lead from the start, [H + 1, S].
+    """Return the states that have rows and that observed moves reach from the start, [H + 1, S].
 
     The last row is empty, or in an open-ended game the same as the first.
     """

@@ -1,4 +1,4 @@
-"""Bounds on r + P V in a linear game, where every row informs every cell: the common part."""
+"""The base of the bounds on r + P V in a linear game, where every row informs every cell."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -151,9 +151,9 @@ class RegressionBounds(ABC):
 
 
 def level_set_length(values: FloatArray) -> float:
-    """Return the nats that it takes to name a level set of `values`, averaged over the levels.
+    """Return the code length in nats of a level set of `values`, averaged over the levels.
 
-    A set of k of the n outcomes is named by k, and then by its place among such sets.
+    A set of k of the n outcomes is coded by k, and then by its index among the sets of that size.
     """
     levels, n = np.sort(values), len(values)
     if levels[-1] == levels[0]:
@@ -164,7 +164,7 @@ def level_set_length(values: FloatArray) -> float:
 
 
 def integer_length(value: float) -> float:
-    """Return the nats that it takes to name an integer, of either sign and any size."""
+    """Return the code length in nats of an integer, in a code for all the integers."""
     return float(np.log(2 * (abs(value) + 1)) + np.log(abs(value) + 2))
 
 

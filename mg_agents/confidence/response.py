@@ -13,8 +13,7 @@ from mg_envs.planning.fixed_point import fixed_point
 from mg_envs.planning.rules import BestReply
 from mg_envs.planning.stage import QFunction, Stage, StageRule
 from mg_envs.policies import Player, Policy, TabularPolicy, as_tabular, other, uniform_table
-from mg_envs.policies.matching import matched
-from mg_envs.policies.rows import policy_rows
+from mg_envs.policies.rows import CheckedPolicy
 from mg_envs.spec.players import sign_of
 
 # An open-ended game's bounds are sought to within this share of the trivial gap.
@@ -28,8 +27,8 @@ class Response:
     Everything is in the responder's own terms: the min player's gains are the negated rewards.
 
     Attributes:
-        values: [H + 1, S]. If open-ended, the bounds and then those from which they follow.
-        bound: the one at the start.
+        values: the bounds [H + 1, S]. If open-ended, the last iterate and then the one before it.
+        bound: the bound at the start.
         width: the gap that the ranges give with no data.
         rule: the stage rule of the best reply.
     """
@@ -42,10 +41,10 @@ class Response:
                 f"The {fixed} policy is a table over state indices, and this game's data holds "
                 "points. Certify a policy that reads points, such as a learner's."
             )
-        live, policy = np.flatnonzero(~known.terminal), matched(game, policy, fixed)
+        live, checked = np.flatnonzero(~known.terminal), CheckedPolicy(game, policy, fixed)
         self._table = uniform_table(known, fixed)
         for step, rows in enumerate(self._table):
-            rows[live] = policy_rows(game, policy, fixed, step, live)
+            rows[live] = checked.rows(step, live)
         self.legal = known.mask(player) & ~known.terminal[:, None]
         self.rule = BestReply(game, as_tabular(known, fixed, self._table), player)
         self.width = game.facts.most(0, 1) + game.facts.most(0, -1)
@@ -74,7 +73,7 @@ class Response:
 
     @cached_property
     def estimates(self) -> FloatArray:
-        """The best response's values in that model, as `values` and never above them."""
+        """The best reply's values in the estimated model, capped by the bounds in `values`."""
 
         def rule(step: int, q: QFunction, states: IntArray) -> Stage:
             stage = self.rule(step, q, states)
@@ -88,7 +87,7 @@ class Response:
         return np.minimum(values, self.values)
 
     def _bounds(self) -> FloatArray:
-        """Values that bound the truth stay bounds when backed up, so every iterate is valid."""
+        """Compute `values`. The backup of an upper bound is one too, so every iterate is valid."""
         known, sign, model = self.plausible.known, self.sign, _Model(self, self.upper, 1.0)
         bounds = np.where(
             known.terminal, 0.0, max(self.plausible.facts.most(known.stages, sign), 0.0)
@@ -96,7 +95,7 @@ class Response:
         tolerance = 1e-3 * _ACCURACY * self.width
         if known.horizon is None and np.isfinite(steps := known.steps_left()):
             backed_up, values = sign * self._fixed_point(model, self.rule, bounds).values
-            # The truth exceeds any values by at most their shortfall for each step that is left.
+            # The true values exceed these by at most the Bellman residual for each step left.
             bounds = np.minimum(bounds, values + steps * (backed_up - values).max(initial=0.0))
             tolerance = _ACCURACY * self.width / steps
         return sign * model.plan(self.rule, sign * bounds, _SWEEPS, tolerance).values
@@ -126,7 +125,7 @@ class _Model(TableModel):
         self._response, self._optimism = response, optimism
 
     def chain(self, joint: FloatArray) -> LinearOperator:
-        """Return the estimated chain, with enough sent to the best outcome to explain the bound."""
+        """Return the estimated chain, with mass moved to the best state to match the bound."""
         response, known, v_next, q = self._response, self.spaces, self._v_next, self._q
         game, sign = response.plausible, response.sign
 
@@ -139,18 +138,18 @@ class _Model(TableModel):
         )
         top = max(sign * end for end in known.mean_reward_range or ()) + known.discount * ceiling
         mean, rewards = estimate(v_next), estimate(0 * v_next)
-        lured = np.divide(q - mean, top - mean, out=np.ones_like(q), where=top > mean)
-        lured = self._optimism * lured.clip(0, 1)
+        diverted = np.divide(q - mean, top - mean, out=np.ones_like(q), where=top > mean)
+        diverted = self._optimism * diverted.clip(0, 1)
         joint = joint * (q < game.facts.most(0, sign)) * ~known.terminal[:, None, None]
         # The best outcome may be an end, or a state that the data lacks. Neither value can move.
         moves = known.masks_known and (ceiling > 0 or not known.ends_early)
         to_best, usual = (
-            moves * known.discount * (joint * lured).sum(axis=(1, 2)),
-            joint * (1 - lured),
+            moves * known.discount * (joint * diverted).sum(axis=(1, 2)),
+            joint * (1 - diverted),
         )
 
         def expected(values: FloatArray) -> FloatArray:
-            unit = response.width / (np.abs(values).max() or 1.0)  # Beside the rewards, not lost.
+            unit = response.width / (np.abs(values).max() or 1.0)  # This avoids rounding error.
             later = np.einsum("sab,sab->s", usual, estimate(unit * values.ravel()) - rewards) / unit
             return later + to_best * values.ravel()[best]
 

@@ -1,4 +1,4 @@
-"""Everything that the data proves about a game, with probability 1 - delta."""
+"""A set of games that contains the true one with probability 1 - delta."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -51,13 +51,15 @@ class Bounds(Protocol):
 
 
 class ConfidenceSet:
-    """Holds the true game. It says nothing of any policy, so it bounds all policies at once.
+    """The games that fit the data. It depends on no policy, so it bounds all policies at once.
+
+    Its bounds fail with a chance of at most `share` · `delta`.
 
     Attributes:
         points: the coordinates [S, k] of the states in the data, if the game's are continuous.
-        bounds: from each cell's own rows and then, in a linear game, from a regression.
+        bounds: the bounds from each cell's own rows and, in a linear game, those of a regression.
         tabular: the first of those.
-        conditions: what all this is about and what it takes as stated, in sentences.
+        conditions: sentences that say what the bounds are about and which facts they assume.
     """
 
     def __init__(
@@ -69,7 +71,6 @@ class ConfidenceSet:
         outcomes: Declaration = None,
         share: float = 1.0,
     ) -> None:
-        """It spends only this `share` of `delta`."""
         budget, self.delta, self.points = Budget.of(delta).share(share), float(delta), None
         # Features that are not known to make the game linear are simply not used.
         linear = told.linear and told.masks_known
@@ -117,7 +118,7 @@ class ConfidenceSet:
             self.conditions += ["No cell has other successors or rewards than those declared."]
 
     def earlier(self, counts: Counts, firsts: FloatArray) -> tuple[TabularBounds, "Start"]:
-        """Return the sets as they stood after the first episodes. They hold whenever these do."""
+        """Return the sets for an earlier part of the data. They hold whenever the final ones do."""
         declared, shown = self._declared, self.start.firsts is not None and firsts.any()
         if declared and self._all_seen:  # Which other cells have rows is not known yet.
             declared = where_played(declared, self.known, counts)
@@ -139,7 +140,7 @@ class ConfidenceSet:
         for bounds in self.bounds:
             bounds.tighten(step, sign, later, ceiling, wanted.ravel(), q)
         table, told = q.reshape(wanted.shape), self.facts.told
-        # Without rows, only a known game or its features say what follows a state, if anything.
+        # In a state without rows, only a known game or its features say whether play goes on.
         unknown = "terminal" in told.guesses or not (told.fingerprint or told.linear)
         if unknown or (known.ends_early and not known.masks_known):
             unseen, end = self.facts.without_rows(step), 0.0 if known.ends_early else -np.inf
@@ -152,7 +153,7 @@ class ConfidenceSet:
         np.multiply(v_next, self._discounts, out=later[:-1])
         return later
 
-    # With these, `policy_rows` checks a policy as it would against a game.
+    # These methods let `CheckedPolicy` check a policy as it would against a game.
 
     def mask(self, player: Player) -> BoolArray:
         return self.known.mask(player)
@@ -178,7 +179,7 @@ class ConfidenceSet:
 
 @dataclass(frozen=True, eq=False)
 class Start:
-    """The stated start, or a confidence set around the data's `firsts` [S], or else any state."""
+    """The start: as stated, or a confidence set around the data's `firsts` [S], or any state."""
 
     known: Knowledge
     guessed: bool

@@ -35,7 +35,7 @@ class TableModel:
     def plan(
         self, rule: StageRule[QFunction], final: FloatArray | None, sweeps: int, tolerance: float
     ) -> Plan:
-        """Plan back from `final`. If open-ended, do so `sweeps` times or until little changes."""
+        """Plan back from `final`. An open-ended game gets up to `sweeps` more backups."""
         plan = backward_induction(self, rule, final=final)
         if self.spaces.horizon is None:
             for _ in progress(range(sweeps), "Value iteration", unit=" sweeps"):

@@ -37,7 +37,7 @@ class _Sets(NamedTuple):
 
 
 class TabularBounds:
-    """`Bounds` in any finite game. If `listed`, its cells were known before the data."""
+    """`Bounds` for any finite game. `listed` says that its cells were known before the data."""
 
     def __init__(
         self,
@@ -87,7 +87,7 @@ class TabularBounds:
         return q
 
     def ceiling(self, v_next: FloatArray) -> float:
-        """Return the most of `v_next` [S + 1] over the live states, and the end if there is one."""
+        """Return the maximum of `v_next` [S + 1] over the states that can follow, and any end."""
         known = self._knowledge
         return float(v_next[np.append(~known.terminal, known.ends_early)].max())
 

@@ -1,4 +1,4 @@
-"""Next values from a few thousand states, however many rows there are."""
+"""Approximating the values of all next states from those of a few thousand."""
 
 from dataclasses import dataclass
 
@@ -10,10 +10,10 @@ from mg_envs._support.arrays import FloatArray, States
 
 
 class Anchors:
-    """States whose values stand for all next values, through a least-squares fit V ≈ [ψ, 1]ᵀ u.
+    """A sample of states, whose values give all next values by a least-squares fit V ≈ [ψ, 1]ᵀ u.
 
     Then Σ φ V(s') = (Σ φ [ψ(s'), 1]ᵀ) u, as in least-squares temporal differences. So every row
-    counts, and a step of planning solves only the anchors. The features must be a basis ψ.
+    counts, but planning solves only the anchors. The features must be a basis ψ over states.
     """
 
     def __init__(self, features: Features, states: States, tables: int) -> None:
@@ -26,11 +26,11 @@ class Anchors:
         return np.column_stack([self._features(states)[:, 0], np.ones(len(states))])
 
     def add(self, table: int, played: FloatArray, reached: FloatArray) -> None:
-        """Add rows that went on from [ψ, 1] to `extended` next states."""
+        """Add rows to one regression, given [ψ, 1] at their states and at their next states."""
         self._sums[table] += played.T @ reached, reached.T @ reached
 
     def arrivals(self, table: int) -> "Projected":
-        """Return what one regression's rows have reached so far."""
+        """Return the statistics of the next states in one regression."""
         return Projected(self._fit, *self._sums[table].copy())
 
 

@@ -27,10 +27,11 @@ _CELLS_KEPT = 2**19
 
 
 class CellModel(LearningModel):
-    """Works only on the states in the data, so that a huge game costs what its data does.
+    """The regression with one mean for each cell.
 
-    With `every_state` it works on all of them, as an agent that explores must. Unless it is
-    `neutral`, its posterior takes an action that people rarely choose to be a poor one.
+    It solves only the states in the data, so its cost depends on the data and not on the size of
+    the game. With `every_state` it solves them all, as an agent that explores must. Unless it is
+    `neutral`, its posterior assumes that an action which people rarely choose is a poor one.
     """
 
     statistics: Counts
@@ -112,7 +113,7 @@ class CellModel(LearningModel):
             return _CellEstimate(states, regress(layer.means(entries.rewards + reached)), None)
         fit = self._posterior(layer, states, reached, following)
         mean, variance = fit.mean, fit.variance
-        # Only people's choices say anything of what an action is worth. A recording's are chance.
+        # People's choices hint at what an action is worth. The choices in a recording do not.
         if not self._neutral and "behaviour" not in self.statistics.provenance:
             noise = spread(self._bulk) or self.reward_spread
             noise += spread((self._bulk and fences(following)) or following)
@@ -166,7 +167,7 @@ class Layer:
 
     def future(self, reached: FloatArray, following: FloatArray) -> CellFit:
         """Return the posterior of the next value, given each entry's and each next state's."""
-        # Values can be outliers only through rewards that are. Otherwise they are near a goal.
+        # If no reward is an outlier, an unusual value only means that its state is near a goal.
         if self._bulk is None or (bulk := fences(following)) is None:
             return self.design.posterior(*self.moments(reached, 0.0), spread(following))
         return self._without_outliers(reached, 0.0, True, bulk)
@@ -175,7 +176,7 @@ class Layer:
     def distrust(self) -> FloatArray | None:
         """Each cell's penalty in standard deviations, or None if no cell is avoided.
 
-        A cell that lacks m rows is sqrt(m) standard errors short, and pays for all but the first.
+        A shortfall of m rows is sqrt(m) standard errors, and all but the first are penalised.
         """
         if len(self.design.cells) == math.prod(self.design.shape):
             return None
@@ -196,7 +197,8 @@ class Layer:
     ) -> CellFit:
         """Fit the prior to the targets clipped to their bulk.
 
-        The excess counts in full in its own cell, and informs only the empty cells of its state.
+        What was clipped off counts in full in its own cell, and also affects the empty cells of
+        the same state.
         """
         clipped, n, design = targets.clip(*bulk), self.design.counts, self.design
         fit = design.posterior(*self.moments(clipped, scatter * inside), spread(bulk))
@@ -240,10 +242,10 @@ class _CellEstimate(QEstimate):
         return draws
 
     def confined(self, payoffs: FloatArray, states: IntArray, sign: int) -> FloatArray:
-        """Also move the cells that the data avoids against the player who would rely on them.
+        """Clip, and then move the cells that the data avoids against the player.
 
-        More data never corrects their prior. The penalty grows without bound, so in the end each
-        player takes the worst for granted there, and the gap can go to 0 under unilateral coverage.
+        More data never corrects the prior of such a cell. The penalty grows with the data until
+        each player assumes the worst there, so the gap can go to 0 under unilateral coverage.
         """
         payoffs = super().confined(payoffs, states, sign)
         if self.distrust is not None:

@@ -1,4 +1,4 @@
-"""What a network is shown of a finite game's states."""
+"""The vectors that describe a finite game's states to a network."""
 
 import numpy as np
 
@@ -15,7 +15,8 @@ def coordinates_of(
 ) -> FloatArray | None:
     """Return a vector for each state [S, k], or None if states have only their indices.
 
-    It is what observations show `players`, or else the state's `features` for all pairs of actions.
+    It is the first of these that exists: `state_features` (unless `prefer_features`), the state's
+    `features` for all pairs of actions, and the observations of `players`.
     """
     n_states, features = len(known.terminal), known.features
     if known.state_features is not None and not prefer_features:

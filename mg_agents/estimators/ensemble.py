@@ -42,16 +42,16 @@ class Training:
         whole_number("updates", self.updates)
         positive("learning_rate", self.learning_rate)
         if np.ndim(self.widths) != 1 or not len(self.widths):
-            raise ValueError(f"widths is {self.widths!r}, expected one for each layer: (128, 128).")
+            raise ValueError(f"widths is {self.widths!r}, expected a list such as (128, 128).")
         for width in self.widths:
             whole_number("Each of widths", width, least=2)
         usable_device(self.device)
 
 
 class Ensemble:
-    """Some `QNetwork`s of one shape, which see coordinates in the scale of a `sample` [n, k].
+    """Several `QNetwork`s of one shape, whose inputs are scaled by the range of a `sample` [n, k].
 
-    With `waves`, they also see Fourier features of each coordinate that has over two values.
+    With `waves`, they also get Fourier features of each coordinate that takes more than two values.
 
     Attributes:
         failure: the error, if training diverged. The networks then keep their last good weights,
@@ -74,7 +74,7 @@ class Ensemble:
         if waves:
             graded = ((points > points.min(axis=0)) & (points < points.max(axis=0))).any(axis=0)
             self._waves = Waves(graded * 1.0).to(training.device)
-            # Waves start from 0 if a coordinate changes sign, as an offset does, or else its least.
+            # The phase is 0 at 0 if a coordinate changes sign, and otherwise at its minimum.
             low, high = sample.min(axis=0), sample.max(axis=0)
             origin = np.where((low < 0) & (high > 0), 0.0, low)
             reach = np.maximum(high - origin, origin - low)
@@ -118,8 +118,11 @@ class Ensemble:
             with torch.enable_grad():
                 for update in progress(range(updates + 1), "Training", unit=" updates"):
                     loss = torch.stack([self._loss(*m, inputs, wanted) for m in members]).sum()
-                    self._guard.check((loss.item() / len(members)) ** 0.5, bound)
-                    if update < updates:  # The last round only judges the final weights.
+                    error = (loss.item() / len(members)) ** 0.5
+                    # The last fit's weights may start far from these targets without diverging.
+                    bound = bound if update else max(bound, error)
+                    self._guard.check(error, bound)
+                    if update < updates:  # The last round only checks the final weights.
                         share = min((update + 1) / _WARM_UP, 1 - update / updates)
                         self._optimiser.param_groups[0]["lr"] = rate * share
                         self._optimiser.zero_grad()

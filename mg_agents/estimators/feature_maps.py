@@ -1,4 +1,4 @@
-"""Feature maps as plain values, so that a policy's file can hold them."""
+"""Fitting feature maps to data, and describing them in plain values that a policy file can hold."""
 
 import copy
 import math
@@ -60,7 +60,7 @@ class Transformed:
 
 @dataclass(frozen=True, eq=False)
 class ViewFeatures:
-    """Features of the vector in a point. If players alternate, each has weights of its own."""
+    """Features of a player's observation. If the players take turns, each has its own weights."""
 
     basis: Basis
     layout: PointLayout
@@ -82,7 +82,7 @@ def basis_for(given: Any, states: States) -> Any:
 
 
 def default_basis(data: Dataset, width: int | None = None) -> Basis:
-    """Return `automatic` for the first `width` numbers of the points, and for the returns."""
+    """Return `automatic`, fitted to the first `width` coordinates and to discounted returns."""
     returns, fading = data.rewards.copy(), np.zeros(len(data))
     if data.steps is not None:
         fading[:-1] = tuning.RETURN_FADING * (np.diff(data.steps) == 1)
@@ -98,7 +98,7 @@ def needs_a_sample(given: object) -> bool:
 
 
 def features_record(features: Any, states: States) -> Record:
-    """Describe features. Of a user's own, keep only some values, by which to know them again."""
+    """Describe features for a file. Of a user's own, keep a few values to check them by."""
     if isinstance(features, ViewFeatures):
         inner = features_record(features.basis, states[:, : features.layout.width])
         return {"map": "view", "basis": inner, "layout": vars(features.layout)}
@@ -135,7 +135,7 @@ def restored_features(record: Record, given: Any) -> Any:
         given = getattr(behind(given, "knowledge"), "features", None)
     if not callable(given):
         raise ValueError(
-            "This policy has features of your own or of its game, and a file holds no code. Pass "
+            "This policy uses features of your own or of its game, and a file holds no code. Pass "
             "the same function, transformer or game again as features=."
         )
     found, expected = np.asarray(given(record["at"]), np.float64), record["values"]

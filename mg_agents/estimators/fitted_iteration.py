@@ -23,7 +23,7 @@ def train_on_points(
     """Return one network after fitted minimax Q-iteration, whose `basis` then suits the values.
 
     Each sweep solves the next states of a fresh sample of rows, and trains on r + discount · V(s').
-    The steps have a head each, or share one with their neighbours if they are many.
+    Each step has an output head. If there are many steps, neighbouring ones share a head.
     """
     n_max, n_min = known.shape[1:]
     endless = looks_ahead(known, pooled)
@@ -66,7 +66,7 @@ def head_of(known: Knowledge, heads: int, steps: IntArray | int) -> IntArray:
 
 
 def values_at(known: Knowledge, payoffs: FloatArray, points: FloatArray) -> FloatArray:
-    """Return the values of the legal submatrices at some points, within what a return can be."""
+    """Return the values of the legal submatrices at some points, clipped to the values' range."""
     if isinstance(known.features, ViewFeatures):
         masks = known.features.layout.legal(points)
     else:

@@ -1,6 +1,8 @@
 """The model that is linear in given features."""
 
+import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
@@ -10,21 +12,22 @@ from mg_agents.estimators.model import LearningModel, Method, QEstimate, spread
 from mg_agents.estimators.moments import LinearMoments
 from mg_agents.estimators.ridge import Design, LinearFit, Targets, grouped_posteriors
 from mg_envs._support.arrays import BoolArray, FloatArray, IntArray, States
-from mg_envs._support.checks import frozen
 from mg_envs.data.counts import Data
+from mg_envs.planning.stage import BLOCK_FLOATS
 from mg_envs.policies import Player
 from mg_envs.spec.knowledge import Knowledge
 from mg_envs.spec.labels import Labels
 
-_FLOATS_KEPT = 2**20
-"""A finite game's features, and its ridge widths, are computed once if they take no more."""
+_FLOATS_KEPT = 2**23
+"""The memory, in numbers, for what a model computes once about the states that it always solves."""
 
 
 class LinearModel(LearningModel):
-    """Solves every state of a finite game, and only the data's next states of a continuous one.
+    """The regression on features, for finite or continuous states.
 
-    Those points are numbered afresh at each step. If steps are pooled, the first states follow the
-    next states in one list.
+    It solves every state of a finite game. Of a continuous game it solves only the data's next
+    states, which are numbered afresh at each step. If the steps are pooled, there is one list of
+    points, with the next states followed by the first states.
     """
 
     statistics: LinearMoments
@@ -42,7 +45,7 @@ class LinearModel(LearningModel):
         return np.flatnonzero(self.start) if step == 0 else np.arange(self._n_successors)
 
     def chain(self, joint: FloatArray) -> LinearOperator:
-        """Take every state to lead where the average row does: the slowest mode to settle."""
+        """Return a chain in which every state leads where the data's average row does."""
         groups, arrivals, end = self.statistics.at(0), np.zeros(self.n_states), 0
         for group in groups:
             begin, end = end, end + len(group.successors)
@@ -64,8 +67,8 @@ class LinearModel(LearningModel):
         features, joint_actions = moments.features, known.n_max_actions * known.n_min_actions
         self.floats_per_state = joint_actions * (1 + features.dimension // features.groups)
         self._points: list[States] | None = None
-        self._rows: FloatArray | None = None
-        self._widths: dict[int, list[FloatArray]] = {}
+        self._kept: dict[int, list[FloatArray]] = {}
+        vars(self).pop("_usual_rows", None)
         firsts, weights = known.start_points, known.start
         if "start" in known.guesses and len(moments.openings):
             firsts, weights = (
@@ -77,9 +80,6 @@ class LinearModel(LearningModel):
                 self.knowledge = known.guessing(start=np.bincount(firsts, weights, known.n_states))
             self.spaces, self.n_states, self.start = known, known.n_states, self.knowledge.start
             self._live = np.flatnonzero(~known.terminal)
-            floats = max(self.floats_per_state, joint_actions * moments.n_layers)
-            if floats * len(self._live) <= _FLOATS_KEPT:
-                self._rows = features(self._live).reshape(-1, features.dimension)
             return
         firsts = moments.sample if firsts is None else firsts
         reached = [
@@ -106,12 +106,23 @@ class LinearModel(LearningModel):
         else:
             regress = Design.ridge if self.method == "ridge" else Design.least_squares
             fits = list(map(regress, designs, targets))
-        features = self.statistics.features
-        if self._rows is None:
-            return LinearEstimate(features, fits, self._points[layer] if self._points else None)
-        # A ridge regression's widths do not depend on its targets, so both players share them.
-        widths = self._widths.setdefault(layer, []) if self.method == "ridge" else []
-        return _KeptEstimate(features, fits, self._live, self._rows, widths)
+        features, points = self.statistics.features, self._points[layer] if self._points else None
+        if self._usual_rows is None:
+            return LinearEstimate(features, fits, points)
+        kept = self._kept.setdefault(layer, [])
+        return _KeptEstimate(features, fits, points, *self._usual_rows, kept, self.method, designs)
+
+    @cached_property
+    def _usual_rows(self) -> tuple[IntArray, FloatArray] | None:
+        """The states that are solved at every step and their features, if they are few enough."""
+        features, states = self.statistics.features, self.states_at(self.knowledge.stages - 1)
+        kept = self.statistics.n_layers * math.prod(features.actions) * features.dimension
+        if not 0 < len(states) <= min(_FLOATS_KEPT / kept, BLOCK_FLOATS / self.floats_per_state):
+            return None
+        if self._points is not None and not self.statistics.pooled:
+            return None
+        given = states if self._points is None else self._points[0][states]
+        return states, features(given).reshape(-1, features.dimension)
 
     def _spreads(self, later: FloatArray | None, following: FloatArray) -> list[float]:
         """Return a first guess at the variance of each target of `_regressions`."""
@@ -153,15 +164,19 @@ class _PointSpaces:
         return self.knowledge.mask(player).repeat(self.n_states, axis=0)
 
 
+@dataclass(eq=False, repr=False)
 class LinearEstimate(QEstimate):
     """One fit for all cells, or one for each joint action. States index `points`, if any."""
 
-    def __init__(self, features: Features, fits: list[LinearFit], points: States | None) -> None:
-        self.features, self.fits, self._points = features, fits, points
-        self.dimension = len(fits) * (features.dimension + 1)
+    features: Features
+    fits: list[LinearFit]
+    points: States | None
+
+    def __post_init__(self) -> None:
+        self.dimension = len(self.fits) * (self.features.dimension + 1)
 
     def legal(self, states: IntArray) -> tuple[BoolArray, BoolArray] | None:
-        return None if self._points is None else self.features.legal(self._points[states])
+        return None if self.points is None else self.features.legal(self.points[states])
 
     def interval(self, states: IntArray) -> tuple[FloatArray, FloatArray]:
         rows = self._rows(states)
@@ -173,7 +188,7 @@ class LinearEstimate(QEstimate):
         return np.stack(draws, axis=1).reshape(len(states), *self.features.actions, -1)
 
     def _rows(self, states: IntArray) -> FloatArray:
-        given = states if self._points is None else self._points[states]
+        given = states if self.points is None else self.points[states]
         return self.features(given).reshape(-1, self.features.dimension)
 
     def _width(self, rows: FloatArray) -> list[FloatArray]:
@@ -184,25 +199,31 @@ class LinearEstimate(QEstimate):
         return joined.reshape(-1, *self.features.actions)
 
 
+@dataclass(eq=False, repr=False)
 class _KeptEstimate(LinearEstimate):
-    """Reuses the feature `rows` of the `live` states, and their `widths` once it has them."""
+    """An estimate that reuses the feature `rows` of the `usual` states, and much of their widths.
 
-    def __init__(
-        self,
-        features: Features,
-        fits: list[LinearFit],
-        live: IntArray,
-        rows: FloatArray,
-        widths: list[FloatArray],
-    ) -> None:
-        super().__init__(features, fits, None)
-        self._live, self._live_rows, self._widths = live.tobytes(), rows, widths
+    `kept` is shared by all the estimates of one layer. It holds each fit's widths, which do not
+    depend on the targets. A posterior's widths do, so for it `kept` holds `Design.squared_axes`.
+    """
+
+    usual: IntArray
+    rows: FloatArray
+    kept: list[FloatArray]
+    method: Method
+    designs: list[Design]
 
     def _rows(self, states: IntArray) -> FloatArray:
-        return self._live_rows if states.tobytes() == self._live else super()._rows(states)
+        return self.rows if states.tobytes() == self.usual.tobytes() else super()._rows(states)
 
     def _width(self, rows: FloatArray) -> list[FloatArray]:
-        if rows is not self._live_rows:
+        if rows is not self.rows:
             return super()._width(rows)
-        self._widths[:] = self._widths or map(frozen, super()._width(rows))
-        return self._widths
+        if self.method != "posterior":
+            self.kept[:] = self.kept or super()._width(rows)
+            return self.kept
+        self.kept[:] = self.kept or [design.squared_axes(rows) for design in self.designs]
+        return [
+            np.sqrt(squares @ np.einsum("de,de->e", fit.root, fit.root) + fit.level_error**2)
+            for squares, fit in zip(self.kept, self.fits, strict=True)
+        ]

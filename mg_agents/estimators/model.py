@@ -1,4 +1,4 @@
-"""What a learning model is: a regression of r + discount · V(s') on some statistics of the data."""
+"""The base of the learning models, which regress r + discount · V(s') on statistics of the data."""
 
 from abc import ABC, abstractmethod
 from typing import Literal, Self, TypeAlias
@@ -22,9 +22,9 @@ class QEstimate(ABC):
     """An estimate of Q at one step, with its error.
 
     Attributes:
-        dimension: how many standard normal numbers make one draw of it.
-        bounds: where Q must lie, given the values that follow.
-        known_bounds: where it must lie whatever follows.
+        dimension: how many standard normal numbers one random draw of Q needs.
+        bounds: the range of Q, given the next step's values.
+        known_bounds: the range of Q, whatever those values are.
     """
 
     dimension: int
@@ -52,8 +52,8 @@ class LearningModel(ABC):
     """A model for the planners that learns from datasets.
 
     Attributes:
-        knowledge: what it was told. After `update`, the data's first states replace a guessed
-            start, and its extreme rewards stand in for an unknown range.
+        knowledge: what is known of the game. After `update`, the data's first states replace a
+            guessed start, and the data's extreme rewards replace an unknown reward range.
         start: the weight of each state in the first state's distribution.
     """
 
@@ -97,11 +97,11 @@ class LearningModel(ABC):
 
     @abstractmethod
     def states_at(self, step: int) -> IntArray:
-        """Return the states to solve at `step`. In any other, the data favours no action."""
+        """Return the states to solve at `step`. The data says nothing about the others."""
 
     @abstractmethod
     def chain(self, joint: FloatArray) -> Chain:
-        """Return roughly where play moves under `joint[S, A, B]`, times the discount."""
+        """Return approximate transitions under the play `joint[S, A, B]`, times the discount."""
 
     @abstractmethod
     def _read(self, data: Data) -> None:
@@ -109,7 +109,7 @@ class LearningModel(ABC):
 
     @abstractmethod
     def _refresh(self) -> None:
-        """Bring what follows from the statistics up to date."""
+        """Recompute everything that is derived from the statistics."""
 
     @abstractmethod
     def _regress(self, step: int, later: FloatArray | None, following: FloatArray) -> QEstimate:

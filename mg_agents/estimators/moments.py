@@ -1,4 +1,4 @@
-"""What regressions on features need of the data."""
+"""The sufficient statistics of regressions on features."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -71,14 +71,16 @@ class LinearMoments(Statistics):
     """The sums of a regression on features, for each layer and each of the features' groups.
 
     Attributes:
-        openings: some states in which episodes began, or any states if the data has no steps. They
-            are kept only if the start is a guess.
-        sample: the first row's state, if there is one.
-        anchors: what stands for the next states, if the features are the default ones, steps are
-            pooled and the first rows are many. The moments then have no successors.
+        openings: a sample of the states in which episodes began, or of any states if the data has
+            no steps. It is kept only if the start is a guess.
+        sample: the first row's state, if there is a row.
+        anchors: a few states that replace the successors. They are used only if the features are
+            the default ones, the steps are pooled and the first shard is large.
+        keeps_successors: false if only the rewards and the features are of interest.
     """
 
     knowledge: Knowledge
+    keeps_successors = True
 
     def __init__(self, knowledge: Knowledge, pool: bool | None = None) -> None:
         super().__init__(knowledge, pool)
@@ -152,7 +154,7 @@ class LinearMoments(Statistics):
         counts: FloatArray | None = None,
         scatter: FloatArray | None = None,
     ) -> None:
-        """Each row may stand for `counts` rows, whose rewards have that mean and this `scatter`."""
+        """Add rows. Each may sum up `counts` rows, whose rewards have that mean and `scatter`."""
         for stale in ("_moments", "bulk"):
             vars(self).pop(stale, None)
         if (
@@ -207,7 +209,7 @@ class LinearMoments(Statistics):
         order = np.argsort(tables, kind="stable")
         present, begins = np.unique(tables[order], return_index=True)
         for table, members in zip(present, np.split(order, begins[1:]), strict=True):
-            block, going_on = extended[members], ~rows.terminal[members]
+            block, going_on = extended[members], ~rows.terminal[members] & self.keeps_successors
             weighted = block * counts[members, None]
             self._products[table] += block.T @ weighted
             self._products[table, -1, -1] += scatter[members].sum()

@@ -14,18 +14,17 @@ from mg_envs.spec.knowledge import Knowledge
 
 
 class NetworkCellModel(CellModel):
-    """An ensemble is trained on each step's targets, starting from the weights of the step after.
+    """A cell model whose prior is the mean prediction of an ensemble of networks.
 
-    The members' mean is the prior, and `CellDesign.posterior` fits the residuals as it would the
-    targets themselves. The cells are dealt among the members, and each is trained on all but its
-    own. So each cell has a prediction that never saw its rows, and the doubt comes from the errors
-    of those. In a cell without rows, the members' variance is added to it.
-
-    A step at which the networks leave more doubt than the table alone is solved with the table.
+    At each step, the ensemble is trained on that step's targets, starting from the weights of the
+    step after. `CellDesign.posterior` then fits the residuals. Each cell is held out from one
+    member, and the errors of those held-out predictions give the posterior variance. In a cell
+    without rows, the variance between the members is added. If that leaves more variance in total
+    than the plain table does, the step is solved with the table.
 
     Attributes:
-        coordinates: of each state, [S, k].
-        ensemble: the networks, once `start_training` has made them. Until then it is the table.
+        coordinates: a vector for each state, [S, k].
+        ensemble: the networks, or None before `start_training`. The table is used until then.
     """
 
     def __init__(
@@ -45,7 +44,7 @@ class NetworkCellModel(CellModel):
         self._after_training: Callable[[], object] | None = None
 
     def start_training(self, after_each: Callable[[], object] = lambda: None) -> Ensemble:
-        """Take untrained networks, and train them in each regression from now on."""
+        """Make untrained networks, and train them in each regression from now on."""
         self._after_training = after_each
         self.ensemble = Ensemble(
             self.coordinates[~self.knowledge.terminal],
@@ -58,7 +57,7 @@ class NetworkCellModel(CellModel):
         return self.ensemble
 
     def stop_training(self) -> None:
-        """Take the networks as they are from now on. Each cell's rows still correct them."""
+        """Freeze the networks. Each cell's rows still correct their predictions."""
         self._after_training = None
 
     def _posterior(

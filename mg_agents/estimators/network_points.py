@@ -17,15 +17,15 @@ from mg_envs.spec.knowledge import Knowledge
 
 
 class NetworkPointModel(LinearModel):
-    """A trained network gives the mean, and regressions on its last hidden layer the rest.
+    """A trained network gives the mean of Q, and regressions on its last layer give the error.
 
     With Q and V from the network, the estimate for next values v is
 
         Q(s, a, b) + regression of discount · (v - V)(s'),
 
-    so pessimism about later steps is carried back. Its doubt is that of a Bayesian regression of
-    what the network leaves of r + discount · v(s'). The mean of that regression is not added: on
-    frozen features its errors add up from step to step, and play is far worse for it.
+    which carries back the pessimism of later steps. Its variance is that of a Bayesian regression
+    of the network's residuals for r + discount · v(s'). The mean of that regression is not added,
+    because on frozen features its errors accumulate over the steps and make play much worse.
     """
 
     def __init__(self, knowledge: Knowledge, network: Ensemble, pool: bool | None = None) -> None:
@@ -51,7 +51,7 @@ class NetworkPointModel(LinearModel):
             later = self._network_values(step)
         designs, targets = self._regressions(step, later, following)
         left = [[_unexplained(*group)] for group in zip(designs, targets, *priors, strict=True)]
-        doubts = grouped_posteriors(designs, left, [sum(self._spreads(later, following))])
+        errors = grouped_posteriors(designs, left, [sum(self._spreads(later, following))])
         weights, offsets = priors
         if later is not None:
             change = later - self._network_values(step + 1)
@@ -60,8 +60,8 @@ class NetworkPointModel(LinearModel):
             weights = weights + [shift.weights for shift in shifts]
             offsets = offsets + [shift.offset for shift in shifts]
         fits = [
-            replace(doubt, weights=own, offset=float(offset))
-            for doubt, own, offset in zip(doubts, weights, offsets, strict=True)
+            replace(error, weights=own, offset=float(offset))
+            for error, own, offset in zip(errors, weights, offsets, strict=True)
         ]
         return LinearEstimate(self.statistics.features, fits, self._points_at(step))
 
@@ -91,7 +91,7 @@ def _unexplained(
 ) -> Targets:
     """Return the statistics of r + V(s') less the prior, from those of r and of V(s').
 
-    Their products are not kept, so what the features leave of each is taken to be uncorrelated.
+    Their cross products are not kept, so their residuals are assumed to be uncorrelated.
     """
     rewards, values = [*parts, Targets(np.zeros(len(weights)), 0.0, 0.0)][:2]
     fitted = design.least_squares([rewards])

@@ -1,6 +1,6 @@
-"""Telling a few huge targets, such as a forfeit of -1e6, from the bulk.
+"""Separating a few huge targets, such as a forfeit of -1e6, from the rest, which is the bulk.
 
-A prior that is fitted to all cells would take its scale from them, and drown every other cell.
+A prior that is fitted to all cells would take its scale from them and be useless for the rest.
 """
 
 import numpy as np
@@ -12,8 +12,8 @@ from mg_envs._support.arrays import FloatArray
 def fences(values: FloatArray) -> tuple[float, float] | None:
     """Return the range of the bulk of `values[n]`, or None if nothing lies far outside it.
 
-    Of the values that differ from the median, the bulk holds at least half. It ends where their
-    distances from the median first jump. So a rare win among zeros is no outlier.
+    The bulk holds at least half of the values that differ from the median, so a rare win among
+    zeros is not an outlier. It ends at the first large jump in the distances from the median.
     """
     if len(values) < 3:
         return None

@@ -1,4 +1,4 @@
-"""A network of payoff matrices, and what keeps its training safe. It needs only torch."""
+"""A network that outputs payoff matrices, and a guard against divergence. It needs only torch."""
 
 import copy
 import math
@@ -105,9 +105,9 @@ class DivergenceGuard:
         self._keep()
 
     def check(self, size: float, bound: float) -> None:
-        """Judge the present weights, before they are updated.
+        """Check the present weights. If they have diverged, restore the good ones and raise.
 
-        `size` is that of their errors or values, and `bound` the most that any return can be.
+        `size` is the size of their errors or values, and `bound` is the most that a return can be.
         """
         self._checks += 1
         if not size <= tuning.DIVERGED * bound:

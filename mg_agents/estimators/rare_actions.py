@@ -1,4 +1,4 @@
-"""Doubting the actions that people rarely choose, so that a few rows cannot overturn advice."""
+"""A penalty on actions that people rarely choose, so that a few lucky rows cannot sway advice."""
 
 from functools import cached_property
 
@@ -10,7 +10,7 @@ from mg_envs.data.counts import Counts
 
 
 class RareActions:
-    """Takes a rare action of a log to be worse for its player than its few rows suggest."""
+    """Assumes that a rare action in a log is worse for its player than its few rows suggest."""
 
     def __init__(self, counts: Counts) -> None:
         self._counts = counts
@@ -27,7 +27,7 @@ class RareActions:
         for sign, axis, played in zip((-1, 1), (2, 1), self._played, strict=True):
             novel = np.expand_dims(_doubt(played.sum(axis=0, keepdims=True)) > 0, axis)
             doubt = np.expand_dims(_doubt(visits.sum(axis=axis)) * (played[states] > 0), axis)
-            # At a step where it has no rows, a usual action is only unknown.
+            # An action that is common elsewhere gets no penalty at a step where it has no rows.
             doubt = doubt * (novel | (visits.sum(axis=axis, keepdims=True) > 0))
             harm += sign * doubt * np.sqrt(np.maximum(variance, novel * noise / (visits + 1)))
         return harm
@@ -45,10 +45,10 @@ class RareActions:
 
 
 def _doubt(rows: FloatArray) -> FloatArray:
-    """Return the standard deviations [n, actions] by which each action is taken to hurt.
+    """Return each action's penalty in standard deviations, [n, actions].
 
-    With k times fewer rows than it would take not to be rare, that is sqrt(2 log k): what the
-    luckiest of k such samples would gain by chance.
+    If an action would need k times as many rows not to be rare, the penalty is sqrt(2 log k). The
+    luckiest of k such samples would gain about that much by chance.
     """
     usual = rows.max(axis=1, keepdims=True) / tuning.RARE_ACTION_RATIO
     return np.sqrt(2 * np.log((usual / rows.clip(1)).clip(1)))

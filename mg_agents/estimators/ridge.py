@@ -22,10 +22,10 @@ _BLOCK_ROWS = 2**12
 
 @dataclass(frozen=True)
 class Targets:
-    """What a linear regression needs of its targets `origin` + y: Σ φ y `[d]`, Σ y and Σ y².
+    """The statistics of a regression's targets `origin` + y: Σ φ y `[d]`, Σ y and Σ y².
 
-    An origin near the targets keeps their variance from being lost to cancellation in Σ y².
-    If a few targets are huge, `bulk` is the spread of the others, and caps the guess at the noise.
+    An origin near the targets keeps their variance from being lost to cancellation in Σ y². If a
+    few targets are outliers, `bulk` is the spread of the rest. It caps the guess at the noise.
     """
 
     feature_sums: FloatArray
@@ -70,7 +70,7 @@ class LinearFit:
 
 @dataclass(frozen=True)
 class Design:
-    """What a linear regression needs of its inputs: their number, Σ φ `[d]` and Σ φ φᵀ `[d, d]`."""
+    """The statistics of a regression's inputs: their number, Σ φ `[d]` and Σ φ φᵀ `[d, d]`."""
 
     rows: float
     feature_sums: FloatArray
@@ -88,7 +88,7 @@ class Design:
         return LinearFit(root @ (moment @ root), 0.0, root, np.zeros(len(root)))
 
     def least_squares(self, targets: list[Targets]) -> LinearFit:
-        """Regress the sum of `targets` with an intercept and the shortest weights; no width."""
+        """Regress the sum of `targets` with an intercept, minimum-norm weights and no width."""
         spectrum, basis = self._centred_spectrum
         projected = sum(self._project(part) for part in targets)
         weights = np.divide(projected, spectrum, out=np.zeros(len(basis)), where=spectrum > 0)
@@ -118,6 +118,10 @@ class Design:
                 variances += noise / (spectrum + ridge)
                 total_noise += noise
         return self._centred_fit(targets, weights, variances, total_noise)
+
+    def squared_axes(self, features: FloatArray) -> FloatArray:
+        """Return each row's squared coordinates on the axes of any `posterior`'s root, [n, d]."""
+        return np.square((features - self._centre) @ self._centred_spectrum[1])
 
     def residuals(self, targets: Targets, fit: LinearFit) -> Targets:
         """Return the statistics of the targets less fit(φ)."""

@@ -50,15 +50,15 @@ class CellDesign:
 
             m = overall + state(s) + row(s, a) + column(s, b) + pair(a, b),
 
-        give or take τ, and a row's target has variance σ² about it. With α = σ²/τ², a cell with n
-        rows gets
+        plus a term of its own with variance τ². A row's target has variance σ² about its cell's
+        mean. With α = σ²/τ², a cell with n rows gets
 
             mean     = (Σ y + α m) / (n + α)
             variance = (Σ (y - mean)² + α (σ² + τ² + (m - mean)²)) / ((n + α) (n + α + 1))
 
         which are the moments under a Dirichlet process of concentration α. So a cell whose rows
-        agree is trusted sooner than one whose rows differ. The error in m is added. `spread` is a
-        guess at the variance between cells, which counts as one observation.
+        agree is trusted sooner than one whose rows differ. The variance of m is added. `spread`
+        is a guess at the variance between cells, which counts as one observation.
         """
         n, k = self.counts, max(len(self.cells), 1)
         centre = means.sum() / k
@@ -78,12 +78,12 @@ class CellDesign:
         between = max(between - sum(shared), tuning.LEAST_CELL_SHARE * total)
         priors, precisions = np.array(shared).repeat(self._sizes), 1 / (between + errors)
         totals, (effects, changes) = self._group_sums(precisions), np.zeros((2, len(priors)))
-        doubts = priors / (1 + priors * totals)
+        variances = priors / (1 + priors * totals)
         _backfit(
-            self._groups, self._edges, precisions, totals, doubts, changes, effects, deviations
+            self._groups, self._edges, precisions, totals, variances, changes, effects, deviations
         )
 
-        mean, variance = self._add_up(centre, effects), self._add_up(between, doubts)
+        mean, variance = self._add_up(centre, effects), self._add_up(between, variances)
         # Backfitting has left in `deviations` what the effects do not explain.
         alpha, prior_error = noise / between, variance.take(self.cells) - between
         mass = n + alpha
@@ -93,13 +93,12 @@ class CellDesign:
         return CellFit(mean, variance)
 
     def missing_rows(self) -> FloatArray:
-        """Return how many rows an empty cell would have if it were not avoided, `[n, A, B]`.
+        """Return how many rows each empty cell would have if it were not avoided, `[n, A, B]`.
 
-        Players who choose independently give (s, a, b) about n(s, a) n(s, b) / n(s) rows. A state's
-        empty cells all get their largest such figure, or an action that is never played would seem
-        the least avoided. That can still be 0, so a share of the state's least positive count is
-        added. The sum grows in step with the data where a cell is never played. It stays small
-        where play is only lopsided, since a played cell is then rare too. Played cells get 0.
+        Independent choices give (s, a, b) about n(s, a) n(s, b) / n(s) rows. That is 0 for an
+        action that is never played, so all of a state's empty cells get the largest such figure,
+        plus a share of the state's smallest positive count. If a cell is never played, this grows
+        in proportion to the data. If play is only lopsided, it stays small. Played cells get 0.
         """
         counts = self.fill(0.0, self.counts)
         rows, columns = np.einsum("sab->sa", counts), np.einsum("sab->sb", counts)
@@ -188,27 +187,26 @@ def _backfit(
     edges: IntArray,
     precisions: FloatArray,
     totals: FloatArray,
-    doubts: FloatArray,
+    variances: FloatArray,
     changes: FloatArray,
     effects: FloatArray,
     residuals: FloatArray,
 ) -> None:
     """Fit `effects` by a joint ridge regression, one kind at a time, and update `residuals`.
 
-    `totals` are each effect's sum of `precisions`, `doubts` its posterior variance, and `changes`
-    is scratch memory.
+    Each effect has its sum of `precisions` in `totals`. `changes` is scratch memory.
     """
     for turn in range(4 * _BACKFITTING_SWEEPS):
         kind = turn & 3
         own, cells = range(edges[kind], edges[kind + 1]), range(len(residuals))
-        if doubts[edges[kind]] == 0:
+        if variances[edges[kind]] == 0:
             continue
         for j in own:
             changes[j] = 0.0
         for i in cells:
             changes[groups[kind, i]] += precisions[i] * residuals[i]
         for j in own:
-            changes[j] = change = doubts[j] * (changes[j] + totals[j] * effects[j]) - effects[j]
+            changes[j] = change = variances[j] * (changes[j] + totals[j] * effects[j]) - effects[j]
             effects[j] += change
         for i in cells:
             residuals[i] -= changes[groups[kind, i]]

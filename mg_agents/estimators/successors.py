@@ -13,7 +13,7 @@ class Successors:
     """Sums rows of numbers by the state that each led to.
 
     This is exact up to `capacity` distinct states. Past that, an evenly spaced `capacity` of them
-    are kept and every other is counted as the nearest kept one, whose value stands for its own.
+    are kept and every other state is counted as the nearest kept one.
     """
 
     def __init__(self, no_states: States, width: int, capacity: int) -> None:
@@ -49,7 +49,7 @@ class Successors:
 
 
 class AllStates(Successors):
-    """The same for a game that is small enough to keep a sum for every state."""
+    """`Successors` for a game that is small enough to keep a sum for every state."""
 
     def __init__(self, n_states: int, width: int) -> None:
         self._table = np.zeros((n_states, width))
@@ -65,7 +65,7 @@ class AllStates(Successors):
 
 
 def _nearest(points: FloatArray, kept: IntArray) -> IntArray:
-    """Return the position in `kept` of a point near each point, in standard deviations."""
+    """Return the position in `kept` of a near neighbour of each point, after standardising."""
     from scipy.spatial import KDTree
 
     spread = points.std(axis=0)

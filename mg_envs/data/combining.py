@@ -51,7 +51,10 @@ def merge(datasets: Iterable[Dataset]) -> Dataset:
 
 
 def split(dataset: Dataset, share: float = 0.5, seed: Seed = None) -> tuple[Dataset, Dataset]:
-    """Return a random `share` of the groups, or else the episodes or the rows, and the rest."""
+    """Return a random `share` of a dataset, and the rest. Both parts keep all the labels.
+
+    It divides whole groups if the dataset has any, or else whole episodes, or else rows.
+    """
     if not 0 < share < 1:
         raise ValueError(f"share is {share!r}, expected a number between 0 and 1, such as 0.8.")
     units = np.arange(len(dataset)) if dataset.episodes is None else dataset.episodes

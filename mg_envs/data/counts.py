@@ -26,9 +26,9 @@ class StepCounts:
     Attributes:
         shape: (S, A, B).
         cells: (s A + a) B + b.
-        next_states: the successor, or S where the game ended. So index values as `[*v, 0]`.
-        counts, rewards, scatter: the entry's rows, their mean reward, and Σ (r - mean)². The
-            scatter is exactly 0 if their rewards are all the same, and only then.
+        next_states: the successor, or S where the game ended. They index the values `[*v, 0]`.
+        counts, rewards, scatter: the number of rows, their mean reward, and Σ (r - mean)². The
+            scatter is exactly 0 if and only if their rewards are all the same.
         least, most: the extremes of those rewards.
     """
 
@@ -46,7 +46,7 @@ class StepCounts:
         return self.counts * self.rewards
 
     def by_cell(self, entries: FloatArray) -> FloatArray:
-        """Return the sum of a number for each entry in each cell, [n] -> [S, A, B]."""
+        """Sum a number for each entry over the entries of each cell, [n] -> [S, A, B]."""
         return sum_by(self.cells, entries, int(np.prod(self.shape))).reshape(self.shape)
 
     def action_counts(self, player: Player) -> FloatArray:
@@ -71,14 +71,15 @@ class StepCounts:
 class Counts(Statistics):
     """How often each transition occurred, in memory that grows only with the distinct ones.
 
-    Whatever takes a dataset of finite states takes this instead, so that one pass over the data can
-    serve a learner, a certificate and the rest. See `Statistics` for the pooling.
+    Anything that takes a dataset of finite states also takes its `Counts`, so one pass over the
+    data can serve both a learner and a certificate. `update` adds data, and checks it against `env`
+    if that is given. `pool` says whether to count all steps together, as `Statistics` describes.
 
     Attributes:
-        has_steps: whether the rows' steps are kept, even if they are pooled.
+        has_steps: whether the rows' steps are kept. They can be kept even if they are pooled.
         provenance: what all the data agrees on. "repeats" is set if some is a copy of the rest.
-        imputes: whether the pooled layers keep the rows that the clock ended, as a learner wants.
-            See `Transitions.without_the_clock`.
+        imputes: whether pooling guesses the successors of rows that a time limit ended, as a
+            learner wants. Otherwise they are left out. See `Transitions.without_the_clock`.
     """
 
     def __init__(
@@ -203,7 +204,7 @@ class Counts(Statistics):
 
     def _add(self, rows: Dataset, layers: IntArray) -> None:
         self._note_origin(rows)
-        # The steps test a claim that all are alike. A stationary game's recording needs no test.
+        # Steps are kept to test stationarity, which a stationary game's recording does not need.
         known = self.knowledge
         needless = (
             known and known.stationary and known.fingerprint and "fingerprint" in rows.provenance

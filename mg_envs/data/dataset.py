@@ -57,17 +57,17 @@ class Dataset:
         terminal: true where the game ended, so that nothing follows `next_states`. Running out
             of steps is not terminal: that row keeps its real successor, which pooling needs.
         steps, episodes: counted from 0, or None where the source does not say.
-        groups: numbers the sets of rows that may depend on each other, such as one kicker's, or
-            None. Each holds whole episodes. Splits and resamples keep a group together.
-        min_states, next_min_states: the min player's points [n, j], or None. `states` are then the
-            max player's own.
-        masks, next_masks: with those, the max player's legal actions and then the min player's,
-            [n, A + B]. A player with no move has none.
+        groups: each row's group, or None. A group holds whole episodes that may depend on each
+            other, such as one kicker's. Splits and resamples keep it together.
+        min_states, next_min_states: the min player's observations [n, j], or None. If they are
+            given, `states` holds the max player's observations.
+        masks, next_masks: with those observations, the max player's legal actions followed by the
+            min player's, [n, A + B]. A player who is waiting has none.
         labels: the names behind the indices.
         provenance: where the data came from, as JSON values. "fingerprint" identifies the game.
 
-    Index columns are narrow integers: widen them before you multiply. The given arrays are copied,
-    since compiled code trusts what was checked.
+    The given arrays are checked and copied, and a bad one raises a `ValueError`. Index columns are
+    narrow integers, so convert them to int64 before you multiply them.
     """
 
     states: States
@@ -105,7 +105,7 @@ class Dataset:
         return dataset
 
     def changed(self, **fields: Any) -> Self:
-        """Return what `dataclasses.replace` does, but share the columns that stay."""
+        """Return a copy in which these fields are replaced. The other columns are shared."""
         if unknown := fields.keys() - self.__annotations__.keys():
             raise TypeError(f"A dataset has no {', '.join(sorted(unknown))}.")
         dataset = copy.copy(self)
@@ -171,7 +171,7 @@ class Dataset:
         return {name: getattr(self, name) for name in _TYPES if getattr(self, name) is not None}
 
     def extremes(self, name: str) -> tuple[Any, Any]:
-        """Return the least and greatest reward, or 0 and the greatest entry of an index column."""
+        """Return the extremes of a column of floats, or 0 and the maximum of an index column."""
         return self._extremes.get(name) or _extremes(getattr(self, name))
 
     def to_arrow(self) -> "pa.Table":
@@ -219,7 +219,7 @@ class Dataset:
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        """Read a file from `save`."""
+        """Read a file that `save` wrote. A damaged or foreign file raises a `ValueError`."""
         with open_table(path, "dataset", FORMAT_VERSION) as (file, header):
             needed = 2 * BYTES_PER_ROW * file.metadata.num_rows
             check_memory(f"Loading {path}", needed, "Stream it with `Shards`.")
@@ -248,14 +248,14 @@ class Dataset:
 def _extremes(values: NDArray[Any]) -> tuple[Any, Any]:
     if values.dtype.kind == "f":
         return values.min(initial=np.inf), values.max(initial=-np.inf)
-    # Read without a sign, a negative index is too great, so one pass tests both ends.
+    # Read as unsigned, a negative index is huge, so one pass tests both ends of the range.
     return 0, int(values.view(values.dtype.str.replace("i", "u")).max(initial=0))
 
 
 def _column(
     name: str, values: NDArray[Any], dtype: type[np.generic]
 ) -> tuple[NDArray[Any], tuple[Any, Any]]:
-    """Return `values` as `dtype` and their extremes, refusing whatever conversion would change."""
+    """Return `values` as `dtype`, and their extremes. Refuse values that the type cannot hold."""
     if values.dtype.kind not in "biuf":
         raise ValueError(
             f"{name} holds {values.dtype} values, expected numbers. `read_log` takes labels."

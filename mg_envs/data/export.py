@@ -44,7 +44,7 @@ def unescaped(cell: str) -> str:
 
 
 def named(names: Sequence[str]) -> NDArray[Any]:
-    """Return labels as cells, in an array that indices can pick from."""
+    """Return the `escaped` labels as an array, so that indices can select from them."""
     return np.array([escaped(name) for name in names], dtype=object)
 
 

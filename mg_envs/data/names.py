@@ -1,4 +1,4 @@
-"""The one spelling and the one order of labels that come from users."""
+"""The canonical spelling and order of the labels that come from users."""
 
 import re
 import unicodedata
@@ -37,7 +37,7 @@ def action_names(game: Any, player: str) -> list[str]:
 
 
 def descriptions(game: Any) -> list[str]:
-    """Return what a game without labels says of its states, if that is a distinct line for each."""
+    """Return an unlabelled game's `describe` of each state, if those are distinct single lines."""
     if game.labels.states or not hasattr(game, "describe") or "\n" in game.describe(0):
         return []
     lines = [game.describe(state) for state in range(game.n_states)]

@@ -1,7 +1,7 @@
 """Where data came from, and whether some of it is a copy of the rest.
 
-A recording names its random numbers as "recording". Data that was put together from others lists
-theirs as "sources". "repeats" says that some rows are not fresh draws, which no guarantee survives.
+In a provenance, "recording" identifies the random numbers that made a recording. Merged data lists
+those of its parts as "sources". "repeats" marks copied rows, which rule out any guarantee.
 """
 
 import hashlib
@@ -18,6 +18,8 @@ from mg_envs.spec.fingerprints import digest, same_game
 Provenance: TypeAlias = Mapping[str, Any]
 
 _ROWS_COMPARED, _FEWEST_ROWS = 512, 64
+# If any part of some data has one of these warnings, so does the whole.
+_DOUBTS = ("repeats", "averages", "chosen_by_outcome", "groups_differ", "hidden", "cut_short")
 
 
 def recording_name(source: object) -> str:
@@ -26,7 +28,7 @@ def recording_name(source: object) -> str:
 
 
 def common_provenance(provenances: Mapping[str, Provenance]) -> dict[str, Any]:
-    """Return what the provenances, keyed by their owners' names, agree on. Refuse two games."""
+    """Return what some named provenances agree on. Refuse those of different games."""
     every = list(provenances.values())
     owners = {p["fingerprint"]: name for name, p in provenances.items() if p.get("fingerprint")}
     fullest = max(owners, key=len, default=None)
@@ -50,15 +52,7 @@ def common_provenance(provenances: Mapping[str, Provenance]) -> dict[str, Any]:
         agreed["fingerprint"] = fullest
     if all("behaviour" in p for p in every):
         agreed.setdefault("behaviour", "mixed")
-    # What casts doubt on one part casts it on the whole.
-    for doubt in (
-        "repeats",
-        "averages",
-        "chosen_by_outcome",
-        "groups_differ",
-        "hidden",
-        "cut_short",
-    ):
+    for doubt in _DOUBTS:
         if found := next((p[doubt] for p in every if p.get(doubt)), None):
             agreed[doubt] = found
     if thinned := [p for p in every if p.get("left_out")]:
@@ -99,7 +93,7 @@ class RepeatFinder:
             earlier.append(runs)
 
     def _note_contents(self, part: Dataset, named: bool) -> None:
-        """Compare the rows themselves, unless both parts name their random numbers."""
+        """Compare the rows themselves, unless both parts have a "recording" to compare."""
         seed = part.provenance.get("seed")
         if len(part) < _FEWEST_ROWS:
             return

@@ -1,4 +1,4 @@
-"""A dataset of a third party's environment as a table or as points, and as one player saw it."""
+"""Converting a third party's recording to a table or to points, as one or both players saw it."""
 
 from typing import Any
 
@@ -35,7 +35,7 @@ def recurs(data: Dataset) -> bool:
 
 
 def as_table(data: Dataset, sides: Sides) -> Dataset:
-    """Return the dataset with a labelled state for each distinct pair of sights."""
+    """Return the dataset with a labelled state for each distinct pair of observations."""
     if not data.continuous:
         return data
     columns = data.columns()
@@ -79,7 +79,7 @@ def as_points(data: Dataset, sides: Sides) -> Dataset:
 def own_table(data: Dataset, sides: Sides, player: Player) -> tuple[Dataset, list[BoolArray]]:
     """Join the states that `player` cannot tell apart at its move. Also return both masks.
 
-    If there are none, the dataset is the same object.
+    If no states are joined, the same dataset is returned.
     """
     texts, side = sights(data.labels.states), PLAYERS.index(player)
     masks = [with_idling(sight_masks(*own)) for own in zip(sides.views, texts, strict=True)]
@@ -120,7 +120,7 @@ def own_points(data: Dataset, sides: Sides, player: Player) -> tuple[Dataset, Po
 
 
 def first_steps(data: Dataset) -> tuple[IntArray, bool]:
-    """Return the earliest step of each labelled state, and whether none has any other step."""
+    """Return the earliest step of each labelled state, and whether each has only that step."""
     firsts = np.full(len(data.labels.states), np.iinfo(np.int16).max)
     if data.steps is None:
         return np.zeros_like(firsts), False

@@ -69,7 +69,7 @@ class Shards:
 
 
 def is_stored(path: PathLike) -> bool:
-    """Return whether `path` is for `Shards`, being a folder or one of this library's files."""
+    """Return whether `Shards` should read `path`: a folder, or one of this library's files."""
     if Path(path).is_dir():
         return True
     if not is_parquet(path):
@@ -77,7 +77,7 @@ def is_stored(path: PathLike) -> bool:
     try:
         return b"markov_games" in (pq.read_metadata(pa.OSFile(str(path))).metadata or {})
     except (pa.ArrowException, OSError):
-        return True  # so that the damage is explained
+        return True  # `Shards` will then explain the damage.
 
 
 def _files(folder: Path) -> list[Path]:

@@ -1,4 +1,4 @@
-"""What all statistics of recorded play share: one checked pass, and the pooling of steps."""
+"""The base of all statistics of recorded play. It checks the data and pools the steps."""
 
 import os
 from abc import ABC, abstractmethod
@@ -20,7 +20,7 @@ Rows: TypeAlias = Dataset | Iterable[Dataset]
 """A dataset, or shards of one: a list, a generator, or `Shards` of a folder."""
 
 LARGEST_REWARD = 1e120
-"""The squares of rewards from one over this up to this size neither overflow nor vanish."""
+"""Rewards between 1 / this and this in size can be squared without overflow or underflow."""
 
 
 def are_shards(data: object) -> TypeGuard[Iterable[Dataset]]:
@@ -37,8 +37,8 @@ class Statistics(ABC):
     episode, and are left out. Without `knowledge`, nothing is checked against a game.
 
     Attributes:
-        rows: how many have been read.
-        plays_on: whether a row from a terminal state pays or leads out, as no padding does.
+        rows: the number of rows that have been read.
+        plays_on: whether a row from a terminal state has a reward or leaves it, unlike padding.
     """
 
     def __init__(self, knowledge: Knowledge | None, pool: bool | None = None) -> None:
@@ -48,13 +48,12 @@ class Statistics(ABC):
             self.pooled = not knowledge.horizon or (knowledge.stationary if pool is None else pool)
 
     def update(self, data: Rows) -> Self:
-        """Take in a dataset, or shards of one in a single pass."""
+        """Add a dataset, or shards of one in a single pass, and return these statistics."""
         if isinstance(data, str | os.PathLike):
             raise TypeError(
                 f"Expected a Dataset, got the path {data!r}. Pass `Dataset.load(path)` for a "
                 "file, `Shards(path)` for a folder, or `read_log(path, ...)` for your own table."
             )
-        # A data frame is iterable too, and is better refused whole than by its first column.
         if not are_shards(data):
             self._read(cast(Dataset, data))
             return self
@@ -77,7 +76,7 @@ class Statistics(ABC):
 
     @property
     def observed_range(self) -> Range:
-        """The extreme rewards so far, or else (0, 0). They bound no other reward."""
+        """The least and the greatest reward so far, or (0, 0) if there are no rows."""
         return self._extremes if self._extremes[0] <= self._extremes[1] else (0.0, 0.0)
 
     @abstractmethod
@@ -117,7 +116,7 @@ class Statistics(ABC):
                     f"The shard that starts at row {self.rows} has no step column, and the first "
                     "one has. Pass pool=True to treat all steps alike."
                 )
-            # Only a game with a fingerprint is known to change; other knowledge may just not say.
+            # Only a game with a fingerprint is known to change. Other knowledge may not say.
             if known.fingerprint and not known.stationary and known.stages > 1:
                 raise ValueError(
                     "The dataset has no step column, and this game differs from step to step. "
@@ -137,8 +136,8 @@ class Statistics(ABC):
     def _note_rewards(self, played: Dataset, shard: Dataset) -> None:
         low, high = map(float, played.extremes("rewards"))
         if self.knowledge is not None and (known := self.knowledge.reward_range):
-            # Single precision is the coarsest in which rewards are commonly stored, unless they
-            # differ so little that it would hide the whole range.
+            # Rewards are often stored in single precision, so allow for that much rounding, but
+            # never for more than a thousandth of the range.
             size = max(map(abs, known))
             rounding = min(1e-6 * size, 1e-3 * (known[1] - known[0]) or size) + 1e-13 * size
             if low < known[0] - rounding or high > known[1] + rounding:
@@ -159,7 +158,7 @@ class Statistics(ABC):
 
 
 def cut_by_the_clock(shard: Dataset, counts: FloatArray | None = None) -> BoolArray:
-    """Return the rows that end because time is up, where each stands for `counts` rows."""
+    """Return which rows end only because time is up. Each row may sum up `counts` rows."""
     if shard.steps is None or "fingerprint" in shard.provenance:
         return np.zeros(len(shard), np.bool_)
     states = 0 if shard.continuous else shard.states.astype(np.int64)

@@ -21,11 +21,11 @@ _COLUMNS = ("steps", "states", "max_actions", "min_actions", "terminal", "next_s
 _MIXER, _FOLD, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(29), np.uint64(32)
 
 TOTALS = ("counts", "means", "scatter", "least", "most")
-"""What is kept of an entry's rewards. The scatter Σ (r - mean)² is 0 only if all are the same."""
+"""The statistics of an entry's rewards. The scatter Σ (r - mean)² is 0 only if all are equal."""
 
 
 class Totals:
-    """The hash table behind `Counts`: the `TOTALS` of each of the `entries` transitions."""
+    """The hash table behind `Counts`. It holds the `TOTALS` of `entries` distinct transitions."""
 
     def __init__(self) -> None:
         self._allocate(2 * _BATCH)

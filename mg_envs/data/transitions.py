@@ -22,10 +22,10 @@ class Transitions:
 
     Attributes:
         steps: zero throughout unless `has_steps`.
-        counts, means, scatter: the entry's rows, their mean reward, and Σ (r - mean)².
+        counts, means, scatter: the number of rows, their mean reward, and Σ (r - mean)².
         least, most: the extremes of those rewards.
-        episodes, longest_episode: their number and the most rows in one, where the data has
-            episodes and no steps; otherwise 0.
+        episodes, longest_episode: the number of episodes and the most rows in one. Both are 0
+            unless the data has episodes and no steps.
     """
 
     states: IntArray
@@ -57,7 +57,7 @@ class Transitions:
 
     @property
     def extreme_rewards(self) -> tuple[float, float]:
-        """The least and the most among all rows. They bound no other reward."""
+        """The least and the greatest reward among all rows."""
         return float(self.least.min()), float(self.most.max())
 
     def actions(self, player: str) -> IntArray:
@@ -66,7 +66,7 @@ class Transitions:
 
     @cached_property
     def shape(self) -> tuple[int, int, int]:
-        """(S, A, B): as many as there are labels, or else as the largest indices need."""
+        """(S, A, B): the numbers of labels, or else one more than the largest indices."""
         n_states = int(max(self.states.max(), self.next_states.max())) + 1
         ends = self.next_states[self.terminal]
         n_states += bool(len(ends) and np.isin(ends, self.states).all())  # one more for the end
@@ -106,12 +106,12 @@ class Transitions:
 
     @cached_property
     def cells(self) -> IntArray:
-        """Numbers the distinct (state, max action, min action) from 0."""
+        """Each entry's cell, where the distinct cells are numbered from 0."""
         return _runs(self.states, self.max_actions, self.min_actions)
 
     @cached_property
     def visits(self) -> IntArray:
-        """Numbers the distinct pairs of a cell and a step from 0."""
+        """Each entry's pair of a cell and a step, where the distinct pairs are numbered from 0."""
         return _runs(self.cells, self.steps)
 
     @cached_property
@@ -125,10 +125,10 @@ class Transitions:
         return ends_by_the_clock(self.cells, self.ended, last, self.counts)
 
     def without_the_clock(self, impute: bool) -> Self:
-        """Return the entries to pool: where the clock ended a row, its real successor is unknown.
+        """Return the entries to pool. A row that a time limit ended has an unknown successor.
 
-        Those rows are left out. With `impute` their rewards count, and they lead where their cell's
-        other rows do, or else stay in their state. A guarantee may not rest on that.
+        Such rows are left out, unless `impute` is true. Their rewards then count, and they lead
+        where their cell's other rows do, or else stay put. A guarantee must not rely on that.
         """
         if not self.cut_at_last_step():
             return self
@@ -158,7 +158,7 @@ class Transitions:
 def ends_by_the_clock(
     groups: IntArray, ended: BoolArray, last: BoolArray, counts: FloatArray
 ) -> bool:
-    """Return whether all the `last` rows end, though their groups' rates make that implausible."""
+    """Return whether all the `last` rows end, which chance cannot explain given their groups."""
     if not ended[last].all():
         return False
     rates = np.bincount(groups, counts * ended) / np.maximum(np.bincount(groups, counts), 1)

@@ -9,7 +9,7 @@ from mg_envs._support.arrays import FloatArray, IntArray
 from mg_envs.policies import HasMasks, Player
 from mg_envs.spec.knowledge import Knowledge
 
-_BLOCK_FLOATS = 2**20
+BLOCK_FLOATS = 2**20
 """States are solved a block at a time, so that memory does not grow with S A B."""
 
 Q = TypeVar("Q")
@@ -101,7 +101,7 @@ def back_up(
 ) -> None:
     """Solve one step. Write its `values` [S, ...], and its strategies into `tables`."""
     q, every_state = model.q_function(step, v_next), model.states_at(step)
-    block = _BLOCK_FLOATS // model.floats_per_state or 1
+    block = BLOCK_FLOATS // model.floats_per_state or 1
     for begin in range(0, len(every_state), block):
         states = every_state[begin : begin + block]
         stage = rule(step, q, states)

@@ -233,3 +233,16 @@ def test_empty_data_gives_uniform_play_or_a_clear_error():
     game = make_game("ContinuousLinear-v0")
     with pytest.raises(ValueError, match="empty"):
         NeuralPMVI(game).fit(collect(game, 1, seed=0)[:0])
+
+
+def test_weights_that_start_far_from_new_targets_have_not_diverged():
+    """One state stands 45 standard deviations out in a fit, and is the only state of the next."""
+    from mg_agents.estimators.ensemble import Ensemble, Training
+
+    coordinates, targets = np.zeros((2000, 1)), np.zeros((2000, 1, 2))
+    coordinates[0], targets[0] = 1.0, 1.0
+    training, rng = Training(2, (16,), 100, 0.05, "cpu"), np.random.default_rng(0)
+    network = Ensemble(coordinates, (1, 2), training, rng, members=1, waves=False)
+    network.fit(coordinates, targets, np.ones((1, 2000, 1, 2)), 100)
+    network.fit(coordinates[:1], np.array([[[0.0, 1.0]]]), np.ones((1, 1, 1, 2)), 100)
+    assert network.failure is None

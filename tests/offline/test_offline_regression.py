@@ -8,10 +8,11 @@ from scipy.optimize import linprog
 
 from mg_agents.algorithms.offline.hedging import hedge
 from mg_agents.algorithms.offline.posterior import balanced_normals
+from mg_agents.estimators.linear_model import LinearModel
 from mg_agents.estimators.moments import LinearMoments
 from mg_agents.estimators.ridge import Design, Targets
 from mg_agents.estimators.ridge_cells import CellDesign
-from mg_envs import Dataset, Knowledge
+from mg_envs import Dataset, Knowledge, collect, make_game
 from mg_envs.data.counts import Counts
 
 
@@ -146,3 +147,13 @@ def test_sums_by_cell_match_a_direct_sum_over_the_rows(n_states, shards):
         np.testing.assert_allclose(found.design.gram, rows.T @ rows, atol=1e-8)
         np.testing.assert_allclose(targets.feature_sums, later @ rows, atol=1e-8)
         assert (targets.total, targets.squares) == pytest.approx((later.sum(), later @ later))
+
+
+@pytest.mark.parametrize("method", ["ridge", "posterior"])
+def test_the_widths_that_a_model_keeps_match_those_of_single_states(method):
+    game = make_game("RandomLinear-v0", n_states=6)
+    model = LinearModel(game.knowledge, method, pool=True).update(collect(game, 50, seed=0))
+    for v_next in np.random.default_rng(0).normal(size=(2, 6)):
+        q = model.q_function(0, v_next)
+        singly = [q.interval(np.array([state]))[1][0] for state in range(6)]
+        np.testing.assert_allclose(q.interval(model.states_at(0))[1], singly)

@@ -36,9 +36,8 @@ class BehaviourCloning(OfflineLearner):
 
     Play can change from step to step even where the game does not, so steps are kept apart unless
     `pool` is true. With continuous states, each action's indicator is regressed on the features
-    (averaged over the joint actions), and the fitted values are clipped at 0 and normalised.
-
-    See `OfflineLearner` for the arguments.
+    (averaged over the joint actions), and the fitted values are clipped at 0 and normalised. See
+    `OfflineLearner` for the arguments.
     """
 
     def learn_policies(self, data: Data) -> PolicyPair:
@@ -51,7 +50,9 @@ class BehaviourCloning(OfflineLearner):
             return Features(known, states[:1])(states).mean(axis=1)
 
         # With a basis over states, each pair of actions has its own sums.
-        moments = LinearMoments(replace(known, features=describe), bool(self.pool)).update(data)
+        moments = LinearMoments(replace(known, features=describe), bool(self.pool))
+        moments.keeps_successors = False
+        moments.update(data)
         return PolicyPair(*(_regressed(known, moments, player) for player in PLAYERS))
 
 

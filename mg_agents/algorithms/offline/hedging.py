@@ -18,10 +18,10 @@ def hedge(
     """Maximise f(p) = mean_m min_b Σ_a p_a draws[a, b, m] for each game of `draws[n, A, B, m]`.
 
     Returns the values `[n]` and the strategies `[n, A]`. The opponent knows which draw is true and
-    p does not, so f is a matrix game's payoff with one column for each map from draws to replies.
-    Kelley's cutting planes solve it: start from the columns of the mean game, and add the best
-    reply to a trial strategy until the game's value and the best f agree, or for 32 rounds.
-    Play is uniform where the result beats that by no more than the luck of the draws.
+    the player does not. So this is a matrix game with one column for each map from draws to
+    replies, and Kelley's cutting-plane method solves it. It starts from the columns of the mean
+    game, and adds the best reply to a trial strategy until the two values agree, for at most 32
+    rounds. Play is uniform if the result beats uniform play by no more than chance can explain.
     """
     n = len(draws)
     values, strategies = np.full(n, -np.inf), np.zeros(max_mask.shape)

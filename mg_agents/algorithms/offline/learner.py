@@ -24,20 +24,20 @@ FeatureArgument: TypeAlias = ArrayLike | FeatureFunction | Transformer | tuple[A
 
 
 class OfflineLearner(ABC):
-    """Learns a pair of policies from recorded play.
+    """The base of the agents that learn a pair of policies from recorded play.
 
     Args:
-        env: an environment, a game, or `Knowledge`. Only the knowledge is kept. Of a third party's
-            environment, `fit` guesses the rest from the data, and leaves that in `knowledge`.
-        features: replaces the game's own: an array [S, A, B, d], or a function from a batch of
-            states to [n, A, B, d]. Features of the state alone, an array [S, d] or a function to
-            [n, d] as the maps in `mg_agents.features` are, get weights for each pair of actions.
-            So does a scikit-learn transformer. Continuous states get `features.automatic`.
-        pool: whether to estimate all steps together. Data without a step column always is.
-        horizon, discount: for a third party's environment, what to plan for.
+        env: an environment, a game, or a `Knowledge`. Only its knowledge is kept. For a third
+            party's environment, `fit` guesses the rest from the data and stores it in `knowledge`.
+        features: features to use in place of the game's own. They are an array [S, A, B, d], or a
+            function from a batch of states to [n, A, B, d]. They can also describe the state
+            alone, as an array [S, d], a function to [n, d] or a scikit-learn transformer. Each
+            pair of actions then gets its own weights. Continuous states default to `automatic`.
+        pool: whether to estimate all steps together. Data without a step column is always pooled.
+        horizon, discount: the horizon and discount to plan for in a third party's environment.
 
     Attributes:
-        players: those whose policies `learn_policies` must get right. It may skip the other.
+        players: the players whose policies `learn_policies` must learn. It may skip the other.
     """
 
     players: tuple[Player, ...] = PLAYERS
@@ -73,7 +73,11 @@ class OfflineLearner(ABC):
         self._policies: PolicyPair | None = None
 
     def fit(self, dataset: Data) -> Self:
-        """Learn afresh from a dataset, from any iterable of them in one pass, or from `Counts`."""
+        """Learn from scratch, and return the agent.
+
+        `dataset` is a `Dataset`, an iterable of them that is read once, or their `Counts`. Data
+        that cannot have come from this game raises a `ValueError`.
+        """
         if self.knowledge.sides is not None:
             self._policies = self._learn_observed(dataset)
         else:
@@ -83,14 +87,14 @@ class OfflineLearner(ABC):
 
     @property
     def policies(self) -> PolicyPair:
-        """What `fit` learned: tables for finite states, and solved on demand for points."""
+        """The learned pair: tables for finite states, or policies that solve points on demand."""
         if self._policies is None:
             raise ValueError(f"This {type(self).__name__} has learned nothing. Call `fit` first.")
         return self._policies
 
     @abstractmethod
     def learn_policies(self, data: Data) -> PolicyPair:
-        """Return the policies that `fit` keeps. This is all that a subclass must define."""
+        """Learn and return a pair of policies. This is all that a subclass must define."""
 
     def _learn_observed(self, data: Data) -> PolicyPair:
         self._told, pool = self._told or self.knowledge, self.pool

@@ -1,4 +1,4 @@
-"""What the minimax learners share: each player plans in a learned model, with a rule of its own."""
+"""The base of the minimax learners, in which each player plans in a model that is learned."""
 
 from abc import abstractmethod
 from typing import Any
@@ -20,15 +20,13 @@ _MOST_ROUNDS, _PATIENCE = 1_000, 16
 
 
 class MinimaxLearner(OfflineLearner):
-    """A subclass names its regression as `method`, and gives each player's `stage_rule`.
-
-    After `fit`:
+    """A learner that fits a model and plans in it. A subclass sets `method` and `stage_rule`.
 
     Attributes:
-        model: the learned model. With one-hot features, `model.statistics` holds the data's
-            `Counts`, which `certify` and `coverage` take in place of the data.
-        lower_value, upper_value: what the max player expects to secure from the start, and the min
-            player to concede. They are estimates: see `certify`.
+        model: the model that `fit` learned. With one-hot features, `model.statistics` holds the
+            data's `Counts`, which `certify` and `coverage` accept in place of the data.
+        lower_value, upper_value: estimates of what the max policy secures and the min policy
+            concedes from the start. They are not guaranteed. `certify` gives bounds that are.
     """
 
     method: Method
@@ -38,7 +36,7 @@ class MinimaxLearner(OfflineLearner):
 
     @abstractmethod
     def stage_rule(self, player: Player) -> StageRule[QEstimate]:
-        """Return how `player` turns an estimate of Q into its strategy and its value."""
+        """Return the rule by which `player` turns an estimate of Q into a strategy and a value."""
 
     def learn_policies(self, data: Data) -> PolicyPair:
         known = self.knowledge
@@ -47,7 +45,7 @@ class MinimaxLearner(OfflineLearner):
         return self.plan()
 
     def plan(self) -> PolicyPair:
-        """Plan for both players in `model` as it stands."""
+        """Plan for both players in the current `model`, and return their policies."""
         policies = []
         for player in self.players:
             value, policy = self._plan_for(player)
@@ -58,7 +56,7 @@ class MinimaxLearner(OfflineLearner):
     def _plan_for(self, player: Player) -> tuple[float, Policy]:
         known, model, rule = self.knowledge, self.model, self.stage_rule(player)
         if known.horizon is None:
-            # A posterior is refitted in each round, so its values settle only so far.
+            # A posterior is refitted in each round, so its values may never settle exactly.
             patience = _PATIENCE if self.method == "posterior" else _MOST_ROUNDS
             plan = fixed_point(
                 model, rule, rounds=_MOST_ROUNDS, patience=patience, tolerance=self._tolerance()
@@ -71,14 +69,14 @@ class MinimaxLearner(OfflineLearner):
         return value, as_tabular(known, player, plan.tables[player])
 
     def _tolerance(self) -> float:
-        """A posterior is not worth solving far below its own error."""
+        """Return the accuracy to plan to, which for a posterior is far below its own error."""
         if self.method != "posterior":
             return 0.0
         return 1e-6 * np.sqrt(self.model.reward_spread) / np.sqrt(self.model.statistics.rows + 1)
 
     def _on_demand(self, plan: Plan, rule: StageRule[QEstimate], player: Player) -> Solving:
         known, pooled = self.knowledge, self.model.statistics.pooled
-        # A third party's observation has no step, so a guessed horizon is always looked ahead to.
+        # A third party's observation has no step, so play always looks a guessed horizon ahead.
         stationary = not known.horizon or bool(
             known.sides and pooled and "horizon" in known.guesses
         )

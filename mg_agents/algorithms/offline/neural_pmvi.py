@@ -35,27 +35,27 @@ _ROWS_FOR_FEATURES = 2**20
 
 
 class NeuralPMVI(PosteriorMinimax):
-    """Pessimistic minimax value iteration in which networks carry the data from state to state.
+    """Pessimistic minimax value iteration with networks that generalise between states.
 
-    With finite states, an ensemble gives each cell's prior and doubt, and the cell's own rows
-    correct it: see `NetworkCellModel`. With continuous states, a network gives Q, and a
-    regression on its last layer the doubt. Nothing is guaranteed: use `certify` or the exact tools.
+    With finite states, an ensemble gives each cell a prior, which the cell's own rows correct. With
+    continuous states, one network gives Q, and a regression on its last layer gives the error.
+    Nothing is guaranteed, so measure the policies with `certify` or the exact tools.
 
     Args:
         seed: fixes the weights, the batches and the draws. A fit then repeats exactly on the CPU.
-        beta: the bonus, in standard deviations of the doubt.
-        hedge: whether play in finite states is spread over draws about the pessimistic Q, as
-            `PosteriorMinimax` spreads it. Otherwise it is that Q's equilibrium, as in Algorithm 1.
+        beta: the bonus, in standard deviations of the estimate's error.
+        hedge: whether to hedge over draws around the pessimistic Q in finite states, as
+            `PosteriorMinimax` does. Otherwise play is that Q's equilibrium, as in Algorithm 1.
         members, widths: the number of networks in the ensemble, and the widths of their layers.
         updates, learning_rate: Adam's steps for each step of the game, and its highest rate.
         device: where torch trains, such as "cuda".
-        features: coordinates of finite states [S, k], in place of what observations show.
+        features: coordinates [S, k] for finite states, to use in place of their observations.
 
     See `OfflineLearner` for the other arguments.
 
     Attributes:
         ensemble: the networks that were trained last. It is None if finite states have no
-            coordinates, since there is then nothing to generalise from and the table is used.
+            coordinates. There is then nothing to generalise from, and a plain table is used.
     """
 
     def __init__(
@@ -86,9 +86,9 @@ class NeuralPMVI(PosteriorMinimax):
         self._failure: Exception | None = None
 
     def fit(self, dataset: Data) -> Self:
-        """Learn afresh. If training diverges, raise `DivergenceError` and keep the last good fit.
+        """Learn from scratch, and return the agent. Raise `DivergenceError` if training diverges.
 
-        Without an earlier fit, that is the plan with the networks' last good weights.
+        `policies` is then the previous fit, or else a plan with the networks' last good weights.
         """
         earlier = dict(vars(self))
         self._rng, self._failure = np.random.default_rng(self.seed), None
@@ -127,7 +127,7 @@ class NeuralPMVI(PosteriorMinimax):
         with progress(None, f"Networks for {player}", total=sweeps, unit=" steps") as bar:
             self.ensemble = model.start_training(bar.update)
             if known.horizon is None:
-                # Policy iteration needs a backup that stays the same, so the networks learn first.
+                # Policy iteration needs a fixed backup, so the networks are trained beforehand.
                 value_iteration(model, self.stage_rule(player), np.zeros(model.n_states), sweeps)
                 model.stop_training()
             planned = super()._plan_for(player)

@@ -26,7 +26,7 @@ class HiddenInformationWarning(UserWarning):
 
 @dataclass(frozen=True, eq=False)
 class ObservedGame:
-    """What to learn from for some `players`, and how to `adapt` a policy that was learned so."""
+    """The game and data of some `players`. `adapt` makes a learned policy take observations."""
 
     players: tuple[Player, ...]
     knowledge: Knowledge
@@ -68,7 +68,7 @@ def observed_games(
 
 
 def _is_a_table(dataset: Dataset, sides: Sides) -> bool:
-    """A board is a table even while its positions seldom recur: a smooth map would not fit it."""
+    """Return whether to use a table. A board always does, as smooth features fit it badly."""
     return all(view.digits for view in sides.views) or recurs(dataset)
 
 
@@ -166,5 +166,5 @@ def _whole(told: Knowledge, data: Data) -> tuple[Dataset, Sides]:
                 "this environment's. Is it a dataset of another game?"
             )
     if not len(dataset):
-        raise ValueError("The dataset is empty, and so shows no state. Collect some episodes.")
+        raise ValueError("The dataset is empty, so it shows no state. Collect some episodes.")
     return dataset, sides

@@ -1,4 +1,4 @@
-"""Policies for continuous states, which work out their play only where they are asked."""
+"""Policies for continuous states, which compute their strategy only at the points asked about."""
 
 import math
 from abc import abstractmethod
@@ -21,7 +21,7 @@ from mg_envs.spec.reward_bounds import Range
 
 @dataclass(eq=False, repr=False)
 class OnDemandPolicy(Policy):
-    """Regressions on features, for each step or for all alike (PMVI, Remark 3.1)."""
+    """A policy that holds regressions on features, for each step or for all (PMVI, Remark 3.1)."""
 
     features: Features
     fits: Sequence[list[LinearFit]]
@@ -47,7 +47,7 @@ class OnDemandPolicy(Policy):
         return np.concatenate([self._play(step, part) for part in blocks])
 
     def record(self) -> Record:
-        """Return all that a file needs to make this policy again."""
+        """Return what a file must hold for this policy to be restored."""
         known = self.features.knowledge
         return {
             "form": "regressed",
@@ -65,7 +65,7 @@ class OnDemandPolicy(Policy):
 
 @dataclass(eq=False, repr=False)
 class Solving(OnDemandPolicy):
-    """The fits estimate Q, within `bounds` at each step, and a stage rule solves it."""
+    """A policy whose fits estimate Q. It clips Q to `bounds` and solves it with a stage rule."""
 
     bounds: Sequence[Range]
     rule: Any
@@ -83,7 +83,7 @@ class Solving(OnDemandPolicy):
 
 
 class Imitating(OnDemandPolicy):
-    """The fits estimate each action's chance, from the features' mean over the joint actions."""
+    """A policy whose fits estimate each action's probability from the state's mean features."""
 
     def _play(self, step: int, points: States) -> FloatArray:
         rows, mask = self.features(points).mean(axis=1), self.features.knowledge.mask(self.player)

@@ -22,7 +22,7 @@ from mg_envs.spec.players import Player, sign_of
 
 
 class PessimisticNash:
-    """One step of Algorithm 1, for one player: of each pair of lines, max has the first.
+    """The stage rule of Algorithm 1 for one player. Of each pair of lines, the first is max's.
 
     The planner is the loop of lines 2 and 3, from V = 0 after the last step. The model regresses
     r + V(s') on the features, which is lines 4 to 6, and gives this rule the result as `q`.
@@ -44,16 +44,16 @@ class PessimisticNash:
 
 
 class PMVI(MinimaxLearner):
-    """Each player plays the equilibrium of a Q-function that errs against it.
+    """Pessimistic minimax value iteration: each player plays the equilibrium of a pessimistic Q.
 
-    With a number for `beta` this is Algorithm 1 as printed: ridge 1, no centring, the bonus
-    β sqrt(φᵀ Λ⁻¹ φ), and steps kept apart unless `pool` is true. Q is clipped to the reward range
-    times the steps left; where the range is unknown, the data's extreme rewards stand in for it.
+    With a number for `beta`, this is the paper's Algorithm 1 as printed. The ridge is 1, the bonus
+    is β sqrt(φᵀ Λ⁻¹ φ), and steps are kept apart unless `pool` is true. Q is clipped to the reward
+    range times the steps left. If that range is unknown, the data's extreme rewards replace it.
 
     By default the regression is an empirical-Bayes one, the bonus is half its posterior standard
-    deviation, and a stationary game's steps are pooled. That learns from far less data, at any
-    scale of rewards, but `lower_value` and `upper_value` are then no guarantee: use `certify`.
-    With one-hot features, a cell that the data keeps avoiding is distrusted more and more.
+    deviation, and a stationary game's steps are pooled. With one-hot features, a cell that the data
+    keeps avoiding gets a growing penalty. This needs far less data, at any scale of rewards.
+    `lower_value` and `upper_value` are only estimates, so use `certify` for a guarantee.
 
     See `OfflineLearner` for the other arguments.
     """
@@ -83,10 +83,10 @@ class PMVI(MinimaxLearner):
 
 
 def theorem_beta(env: Described, episodes: int, delta: float = 0.05, c: float = 1.0) -> float:
-    """Return Theorem 3.3's β = c d H sqrt(log(2 d K H / δ)) for K episodes.
+    """Return the PMVI paper's β = c d H sqrt(log(2 d K H / δ)) for K `episodes` (Theorem 3.3).
 
-    The paper leaves the constant c unstated, and takes rewards in [0, 1]: scale c with a wider
-    range. One-hot features have d = S A B. Even at c = 1 this β clips every Q at realistic K.
+    The paper does not state the constant c. It assumes rewards in [0, 1], so scale c up for a wider
+    range. One-hot features have d = S A B. Even with c = 1, this β clips every Q at a realistic K.
     """
     known, episodes = Knowledge.of(env), whole_number("episodes", episodes)
     delta, c = failure_chance(delta), positive("c", c)

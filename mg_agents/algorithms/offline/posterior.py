@@ -22,11 +22,11 @@ _BLOCK_FLOATS = 2**20
 class PosteriorMinimax(MinimaxLearner):
     """Each player maximises the posterior mean of what it secures against a best reply.
 
-    At each step and state the max player solves max_p mean_m min_b Σ_a p_a Q_m(a, b), over `draws`
-    draws Q_m from the posterior of r + V(s'), and the optimum is its V. Pessimism stakes all on the
-    few actions that thin data covers; this spreads the risk, since it knows that not every doubtful
-    payoff will turn out badly. The same data and the same integer `seed` give the same policies.
-    Like `PMVI`, it distrusts a cell more and more as the data keeps avoiding it.
+    At each step and state, the max player solves max_p mean_m min_b Σ_a p_a Q_m(a, b). The Q_m are
+    `draws` draws from the posterior of r + V(s'), and the optimum is the state's value. On thin
+    data, pessimism relies on the few actions that are covered, whereas this spreads the risk. Like
+    `PMVI`, it penalises a cell that the data keeps avoiding. `draws` must be even. The same data
+    and the same integer `seed` give the same policies.
 
     See `OfflineLearner` for the other arguments.
     """
@@ -72,7 +72,7 @@ def balanced_normals(rng: np.random.Generator, dimension: int, draws: int) -> Fl
 
 
 class _Normals:
-    """One set for each step and player, which makes a policy a fixed function of the state."""
+    """Fixed normal draws for each step and player, so that a policy depends on the state alone."""
 
     def __init__(self, rng: np.random.Generator, draws: int) -> None:
         self._rng, self.draws = rng, draws
@@ -89,7 +89,7 @@ class _Normals:
 class Hedging:
     """The stage rule of `PosteriorMinimax`, for one player.
 
-    With `beta`, every draw is first moved against the player by so many standard deviations.
+    With `beta`, every draw is first moved against the player by that many standard deviations.
     """
 
     def __init__(
@@ -103,7 +103,7 @@ class Hedging:
 
     @classmethod
     def drawn(cls, knowledge: Knowledge, player: Player, by_step: list[FloatArray]) -> "Hedging":
-        """Return the rule with these normals, as `record` gave them."""
+        """Return the rule that uses the normal draws which `record` saved."""
         normals = _Normals(np.random.default_rng(), by_step[0].shape[1])
         normals.drawn = {step: {player: own} for step, own in enumerate(by_step)}
         return cls(knowledge, player, normals)

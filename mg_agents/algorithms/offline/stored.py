@@ -1,4 +1,4 @@
-"""Making a policy for continuous states again from its record."""
+"""Restoring a policy for continuous states from the record in its file."""
 
 from mg_agents.algorithms.offline.on_demand import Imitating, OnDemandPolicy, Solving
 from mg_agents.algorithms.offline.pmvi import PessimisticNash
@@ -11,7 +11,7 @@ from mg_envs.spec.knowledge import Knowledge
 
 
 class Reader:
-    """What `mg_envs.policies.files` calls for the form "regressed"."""
+    """The reader that `mg_envs.policies.files` calls for a record of the form "regressed"."""
 
     @staticmethod
     def from_record(record: Record, features: object) -> OnDemandPolicy:

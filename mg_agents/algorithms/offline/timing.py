@@ -1,4 +1,4 @@
-"""How long play lasts in a third party's environment, where nobody has said."""
+"""Guessing the horizon and the discount of a third party's environment from its data."""
 
 import numpy as np
 from scipy import sparse
@@ -13,15 +13,15 @@ _TAIL = 3
 
 
 def timed(known: Knowledge, data: Dataset) -> Knowledge:
-    """Guess a horizon, if neither it nor a discount is stated: that of the longest episode.
+    """Guess that the longest episode gives the horizon, if no horizon or discount is stated.
 
-    A policy that is not told the step would then put off a win for ever, since it always seems to
-    have time. So where play can both stall and end early, a slight discount is guessed too.
+    A policy that is not told the step always seems to have time left, so it could put off a win for
+    ever. Where play can both stall and end early, a slight discount is therefore guessed too.
     """
     if "discount" not in known.guesses:
         return known
     if "horizon" not in known.guesses:
-        # A table is exact at each step. A regression cannot tell near-equal values apart.
+        # A regression cannot tell nearly equal values apart, so it needs a discount. A table can.
         early = known.horizon and data.continuous and _ends_early(data)
         return _urgent(known) if early else known
     if data.steps is None or data.episodes is None or data.provenance.get("cut_short"):
