@@ -106,3 +106,10 @@ def test_a_dataset_of_another_game_is_refused():
     game, other = (mg_envs.make_game("RandomTabular-v0", seed=seed) for seed in (0, 1))
     with pytest.raises(ValueError, match="another game"):
         relative_uncertainty(game, collect(other, 5, seed=0))
+
+
+def test_points_without_steps_are_pooled():
+    game = mg_envs.make_game("ContinuousLinear-v0", n_atoms=20, stationary=True)
+    data = collect(game, 50, seed=0)
+    pooled = relative_uncertainty(game, data, pool=True)
+    assert relative_uncertainty(game, data.changed(steps=None)) == pytest.approx(pooled)

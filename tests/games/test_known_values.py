@@ -156,3 +156,10 @@ def test_pursuit_scales_past_a_hundred_thousand_states():
     values = solve(game).values[0]
     # The evader is beside the north-western exit, and the pursuer in the far corner.
     assert values[(18**2 - 1) * 18**2 + 1] == pytest.approx(-0.8)
+
+
+@pytest.mark.parametrize(("horizon", "dimension", "episodes"), [(5, 4, 100), (3, 2, 7)])
+def test_the_hard_mixture_is_worth_the_steps_after_its_jump(horizon, dimension, episodes):
+    p = 1 / horizon + (dimension - 1) / math.sqrt(32 * horizon * episodes)
+    game = make_game("HardMixture-v0", horizon=horizon, dimension=dimension, episodes=episodes)
+    assert solve(game).value == pytest.approx(horizon - (1 - (1 - p) ** horizon) / p)
