@@ -50,7 +50,7 @@ def describe_log(
     starts = names(known.start > 0)
     weights = " (as often as in the data)" * (len(starts) > 1)
     if known.horizon == 1 and (log.terminal.all() or known.n_states == 1):
-        where = f", in {listed(starts)}{weights}" * (len(starts) > 1)
+        where = f", in the states {listed(starts)}" * (len(starts) > 1)
         lines += [f"Each row is a whole game{where}. If it is not, name next_state= or episode=."]
     else:
         opening = f"Episodes start in {listed(starts)}{weights}. " * int(log.played.sum() > 1)

@@ -145,7 +145,7 @@ def test_standard_headers_need_no_option(fit):
 def test_a_log_without_successors_says_that_rows_are_whole_games(fit):
     Path("log.csv").write_text("s,a,b,r\nx,u,l,-2e6\ny,u,l,0\n")
     printed = fit("log.csv", f"{ONE_SHOT} --state s --reward-range -3e6 0")
-    assert "Each row is a whole game, in x, y" in printed
+    assert "Each row is a whole game, in the states x, y" in printed
     assert "Certificate." in printed
 
 
