@@ -132,8 +132,8 @@ def with_ranges(known: Knowledge, rewards: Range | None, returns: Range | None) 
         )
     facts = {name: value for name, value in _CLAIMING_NOTHING.items() if name in known.guesses}
     given = {"reward_range": rewards, "return_range": returns}
-    if facts := facts | {name: ends for name, ends in given.items() if ends is not None}:
-        known = known.stating(**facts)
+    if stated := {**facts, **{name: ends for name, ends in given.items() if ends is not None}}:
+        known = known.stating(**stated)
     if known.reward_range is None:
         raise NoCertificate(
             "Nothing states the least and the most that one step can pay. Pass "

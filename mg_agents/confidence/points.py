@@ -4,8 +4,8 @@ A policy may behave in any way at points that the data never shows, so those get
 The certificate therefore says something only if next states recur.
 """
 
-from collections.abc import Iterable
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from mg_envs._support.arrays import FloatArray
 from mg_envs.data.compatibility import check_dataset
 from mg_envs.data.counts import Counts, Data, sum_by
 from mg_envs.data.dataset import Dataset
+from mg_envs.data.statistics import are_shards
 from mg_envs.spec.knowledge import Knowledge
 from mg_envs.spec.labels import Labels
 
@@ -40,7 +41,7 @@ def number_points(known: Knowledge, data: Data) -> tuple[Knowledge, list[Dataset
 
     if isinstance(data, Counts):
         raise TypeError("Counts are of finitely many states, and this game's are continuous.")
-    shards = list(data) if isinstance(data, Iterable) else [data]
+    shards = list(data) if are_shards(data) else [cast(Dataset, data)]
     for shard in shards:
         check_dataset(known, shard)
     shards = [shard for shard in shards if len(shard)]

@@ -171,9 +171,9 @@ class TabularBounds:
         third, weights = budget.split(_SETS_PER_CELL).nats, counts - 1
         radii = outcome_radii(starts, weights, np.where(kinds > 0, budget.nats, third))
         if (few := (kinds > 0) & (kinds <= _FEW_OUTCOMES)).any():
-            weights += (own := few.repeat(sizes))
+            weights += (theirs := few.repeat(sizes))
             edges = np.append(0, sizes[few].cumsum())
-            radii[few] = listed_radii(edges, counts[own], kinds[few], budget.nats)
+            radii[few] = listed_radii(edges, counts[theirs], kinds[few], budget.nats)
         distances = (ends - [means, -means]) * (kinds == 0)
         bounds = ends - least_expectations(rows, distances, (within + between) / rows, third)
         np.minimum(bounds, np.array([[high], [-low]]) - self._knowledge.reward_noise, out=bounds)

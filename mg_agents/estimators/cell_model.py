@@ -87,7 +87,7 @@ class CellModel(LearningModel):
             self._states.append(np.flatnonzero(needed[:-1]))
         cells = max(map(len, self._states)) * per_state
         check_memory("The estimates of one step", 8 * _WORKING_ARRAYS * cells)
-        self._layers: dict[int, Layer] = {}
+        self._layers: dict[int, CellLayer] = {}
         self._most_layers = _CELLS_KEPT // max(cells, 1)
         self._bulk, self._rare = None, RareActions(counts)
         if self.method == "posterior":
@@ -120,23 +120,23 @@ class CellModel(LearningModel):
             mean += self._rare.harm(states, layer.visits, variance, noise)
         return _CellEstimate(states, CellFit(mean, variance), layer.distrust)
 
-    def _layer(self, number: int) -> "Layer":
+    def _layer(self, number: int) -> "CellLayer":
         if number not in self._layers:
             if len(self._layers) > self._most_layers:
                 self._layers.popitem()
             entries, states = self.statistics.layers[number], self._states[number]
-            self._layers[number] = Layer(entries, states, self.reward_spread, self._bulk)
+            self._layers[number] = CellLayer(entries, states, self.reward_spread, self._bulk)
         return self._layers[number]
 
     def _posterior(
-        self, layer: "Layer", states: IntArray, reached: FloatArray, following: FloatArray
+        self, layer: "CellLayer", states: IntArray, reached: FloatArray, following: FloatArray
     ) -> CellFit:
         """Return the posterior of Q in `states`, given each entry's next value."""
         rewards, future = layer.rewards, layer.future(reached, following)
         return CellFit(rewards.mean + future.mean, rewards.variance + future.variance)
 
 
-class Layer:
+class CellLayer:
     """One layer's entries, gathered by cell. Its cells are numbered within `states`."""
 
     def __init__(

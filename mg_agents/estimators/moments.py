@@ -142,7 +142,7 @@ class LinearMoments(Statistics):
                 Design(sums[-2, -2], sums[-2, :-2], sums[:-2, :-2]),
                 Targets(sums[-1, :-2], sums[-1, -2], sums[-1, -1], self._origin),
                 *self._successors[table].merged(),
-                self._by_cell and partial(self._by_cell.tallied, table),
+                partial(self._by_cell.tallied, table) if self._by_cell else None,
             )
             for table, sums in enumerate(self._products.copy())
         ]

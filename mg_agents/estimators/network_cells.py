@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mg_agents.estimators.cell_model import CellModel, Layer
+from mg_agents.estimators.cell_model import CellLayer, CellModel
 from mg_agents.estimators.ensemble import Ensemble, Training
 from mg_agents.estimators.model import spread
 from mg_agents.estimators.ridge_cells import CellFit
@@ -61,7 +61,7 @@ class NetworkCellModel(CellModel):
         self._after_training = None
 
     def _posterior(
-        self, layer: Layer, states: IntArray, reached: FloatArray, following: FloatArray
+        self, layer: CellLayer, states: IntArray, reached: FloatArray, following: FloatArray
     ) -> CellFit:
         table, design = super()._posterior(layer, states, reached, following), layer.design
         if self.ensemble is None or not len(design.cells):

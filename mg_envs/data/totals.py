@@ -27,6 +27,8 @@ TOTALS = ("counts", "means", "scatter", "least", "most")
 class Totals:
     """The hash table behind `Counts`. It holds the `TOTALS` of `entries` distinct transitions."""
 
+    entries: int
+
     def __init__(self) -> None:
         self._allocate(2 * _BATCH)
 

@@ -110,7 +110,7 @@ class Transitions:
         return _runs(self.states, self.max_actions, self.min_actions)
 
     @cached_property
-    def visits(self) -> IntArray:
+    def cell_steps(self) -> IntArray:
         """Each entry's pair of a cell and a step, where the distinct pairs are numbered from 0."""
         return _runs(self.cells, self.steps)
 

@@ -40,7 +40,7 @@ def refutation_of_pooling(log: Transitions) -> str | None:
 def _rewards_alike(log: Transitions) -> float:
     """Return the p-value of an analysis of variance between the steps of well-visited cells."""
     offsets = log.means - log.means[0]  # A common offset would swamp the differences.
-    enough = np.bincount(log.visits, log.counts)[log.visits] >= _TESTABLE
+    enough = np.bincount(log.cell_steps, log.counts)[log.cell_steps] >= _TESTABLE
     counts, sums = log.counts * enough, log.counts * offsets * enough
 
     def explained(groups: IntArray) -> tuple[float, int]:
@@ -48,7 +48,7 @@ def _rewards_alike(log: Transitions) -> float:
         totals = np.bincount(groups, sums)[sizes > 0]
         return float(totals**2 @ (1 / sizes[sizes > 0])), len(totals)
 
-    (fine, n_fine), (coarse, n_coarse) = explained(log.visits), explained(log.cells)
+    (fine, n_fine), (coarse, n_coarse) = explained(log.cell_steps), explained(log.cells)
     total = float((log.scatter + log.counts * offsets**2) @ enough)
     if fine - coarse <= 1e-9 * total:
         return 1.0
@@ -64,8 +64,8 @@ def _rewards_overlap(log: Transitions) -> float:
     Among n exchangeable rows, k given ones are the k largest with chance 1 / C(n, k). So this test
     works even for a step with very few rows.
     """
-    begins = np.flatnonzero(np.diff(log.visits, prepend=-1))
-    cells, k = log.cells[begins], np.bincount(log.visits, log.counts)
+    begins = np.flatnonzero(np.diff(log.cell_steps, prepend=-1))
+    cells, k = log.cells[begins], np.bincount(log.cell_steps, log.counts)
     n, least = np.bincount(cells, k)[cells], 1.0
     for lows, highs in ((log.least, log.most), (-log.most, -log.least)):
         low, high = np.minimum.reduceat(lows, begins), np.maximum.reduceat(highs, begins)
@@ -84,7 +84,7 @@ def _successors_alike(log: Transitions) -> float:
     keys = log.cells * (int(successors.max()) + 1) + successors
     outcomes = np.unique(keys, return_inverse=True)[1]
     by_outcome, by_visit, by_cell = (
-        np.bincount(groups, log.counts)[groups] for groups in (outcomes, log.visits, log.cells)
+        np.bincount(groups, log.counts)[groups] for groups in (outcomes, log.cell_steps, log.cells)
     )
     expected = by_outcome * by_visit / by_cell
     # Each term has a mean below 1, so counting them all as degrees of freedom is cautious.

@@ -1,7 +1,7 @@
 """The interface that every offline learner shares."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 from typing import Any, Self, TypeAlias
@@ -12,9 +12,11 @@ from numpy.typing import ArrayLike
 from mg_agents.algorithms.offline.observed import observed_games
 from mg_agents.estimators.feature_maps import Transformer, basis_for, default_basis, needs_a_sample
 from mg_envs._support.checks import as_floats, check_shape
+from mg_envs.data.combining import merge
 from mg_envs.data.compatibility import check_dataset
 from mg_envs.data.counts import Data
 from mg_envs.data.dataset import Dataset
+from mg_envs.data.statistics import are_shards
 from mg_envs.policies import Player, Policy, PolicyPair
 from mg_envs.spec.knowledge import Described, Knowledge
 from mg_envs.spec.players import PLAYERS
@@ -119,16 +121,25 @@ class OfflineLearner(ABC):
                 features=basis_for(given, np.arange(known.n_states)), linear=False
             )
             return data
-        shards = iter(data if isinstance(data, Iterable) else [data])
-        first = next((s for s in shards if not isinstance(s, Dataset) or len(s)), None)
-        if first is None:
-            raise ValueError("The data is empty. A game with continuous states needs some.")
-        check_dataset(known, first)
+        first, data = first_rows(known, data, 1)
         if given is None:
             self.knowledge = known.guessing(features=default_basis(first))
         else:
             self.knowledge = known.stating(features=basis_for(given, first.states), linear=False)
-        return chain([first], shards)
+        return data
+
+
+def first_rows(known: Knowledge, data: Any, rows: int) -> tuple[Dataset, Iterator[Dataset]]:
+    """Return the first shards as one dataset of at least `rows` rows, and then all the shards."""
+    shards, firsts = iter(data if are_shards(data) else [data]), []
+    for shard in shards:
+        check_dataset(known, shard)
+        firsts += [shard] * bool(len(shard))
+        if (rows := rows - len(shard)) <= 0:
+            break
+    if not firsts:
+        raise ValueError("The data is empty. A game with continuous states needs some.")
+    return firsts[0] if len(firsts) == 1 else merge(firsts), chain(firsts, shards)
 
 
 def _is_pair(given: object) -> bool:

@@ -1,14 +1,13 @@
 """PMVI with networks in place of fixed features. torch is imported only when an agent is made."""
 
 import math
-from collections.abc import Iterable, Sequence
-from itertools import chain
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from mg_agents import tuning
-from mg_agents.algorithms.offline.learner import FeatureArgument
+from mg_agents.algorithms.offline.learner import FeatureArgument, first_rows
 from mg_agents.algorithms.offline.pmvi import PessimisticNash
 from mg_agents.algorithms.offline.posterior import Hedging, PosteriorMinimax
 from mg_agents.estimators.cell_model import CellModel
@@ -19,10 +18,7 @@ from mg_agents.estimators.moments import LinearMoments
 from mg_envs._support.arrays import Seed
 from mg_envs._support.checks import nonnegative
 from mg_envs._support.progress import progress
-from mg_envs.data.combining import merge
-from mg_envs.data.compatibility import check_dataset
 from mg_envs.data.counts import Data
-from mg_envs.data.dataset import Dataset
 from mg_envs.planning.fixed_point import value_iteration
 from mg_envs.planning.stage import StageRule
 from mg_envs.policies import Player, Policy, PolicyPair
@@ -135,27 +131,19 @@ class NeuralPMVI(PosteriorMinimax):
         self._failure = self._failure or self.ensemble.failure
         return planned
 
-    def _last_layer(self, data: Any) -> LinearModel:
+    def _last_layer(self, data: Data) -> LinearModel:
         """Train a network on the first rows, and regress all of them on its last hidden layer."""
         from mg_agents.estimators.fitted_iteration import train_on_points
         from mg_agents.estimators.network_points import NetworkPointModel
 
-        known, firsts, rows = self.knowledge, [], 0
         if self._features is not None:
             raise ValueError(
                 "NeuralPMVI learns the features of continuous states itself. Leave features= out, "
                 "or give them to PMVI."
             )
-        shards = iter(data if isinstance(data, Iterable) else [data])
-        for shard in shards:
-            check_dataset(known, shard)
-            firsts += [shard] * bool(len(shard))
-            if (rows := rows + len(shard)) >= _ROWS_FOR_FEATURES:
-                break
-        if not rows:
-            raise ValueError("The data is empty. A game with continuous states needs some.")
-        sample: Dataset = firsts[0] if len(firsts) == 1 else merge(firsts)
+        known = self.knowledge
+        sample, shards = first_rows(known, data, _ROWS_FOR_FEATURES)
         pooled = LinearMoments(known, self.pool).pooled or sample.steps is None
         self.ensemble = train_on_points(known, sample, pooled, self.training, self._rng)
         self._failure = self._failure or self.ensemble.failure
-        return NetworkPointModel(known, self.ensemble, self.pool).update(chain(firsts, shards))
+        return NetworkPointModel(known, self.ensemble, self.pool).update(shards)

@@ -10,9 +10,10 @@ import numpy as np
 from mg_agents.algorithms.offline.timing import timed
 from mg_agents.estimators.feature_maps import ViewFeatures, basis_for, default_basis
 from mg_envs.data.combining import merge
-from mg_envs.data.counts import Counts, Data
+from mg_envs.data.counts import Data
 from mg_envs.data.dataset import Dataset
 from mg_envs.data.seen import as_points, as_table, first_steps, own_points, own_table, recurs
+from mg_envs.data.statistics import are_shards
 from mg_envs.policies import Player, Policy, TabularPolicy
 from mg_envs.policies.observing import ObservingPoints, ObservingTable
 from mg_envs.spec.knowledge import Knowledge
@@ -144,9 +145,7 @@ def _regressions(
 
 def _whole(told: Knowledge, data: Data) -> tuple[Dataset, Sides]:
     """Return the data as one dataset, with the sides that it was recorded from."""
-    if isinstance(data, Counts | str) or not (
-        isinstance(data, Dataset) or hasattr(data, "__iter__")
-    ):
+    if not (isinstance(data, Dataset) or are_shards(data)):
         raise TypeError(f"Expected a Dataset or shards of one, got a {type(data).__name__}.")
     dataset = data if isinstance(data, Dataset) else merge(data)
     if "sides" not in dataset.provenance:
