@@ -134,16 +134,16 @@ def _checked_pool(given: Policy | Pooled, player: Player) -> Pool[Policy]:
 
 
 def _reply_value(game: Game, pool: Pool[Policy], player: Player) -> float:
+    if len(pool) == 1:
+        return float(game.start @ _respond(game, pool.members[0], player).values[0])
     try:
-        if len(pool) > 1:
-            return best_reply_value(game, pool, player)
+        return best_reply_value(game, pool, player)
     except TooManyHistories as error:
         raise TooManyHistories(
             f"The best reply to a pool infers its member from the history. {error} Score each "
             "member: the pool is at most as exploitable as their weighted mean. "
             "`mg_agents.estimate_exploitability` gives a lower bound."
         ) from None
-    return float(game.start @ _respond(game, pool.members[0], player).values[0])
 
 
 def _respond(game: Game, opponent: Policy, player: Player, keep: Iterable[Player] = ()) -> Plan:

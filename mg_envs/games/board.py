@@ -26,9 +26,8 @@ class Board:
     def __init__(self, rows: int, columns: int) -> None:
         # Video codecs want sides that are multiples of 16.
         self._side = 16 * int(np.clip(32 // max(rows, columns), 1, 4))
-        self.pixels: NDArray[np.uint8] = np.full(
-            (rows * self._side, columns * self._side, 3), BACKGROUND, dtype=np.uint8
-        )
+        shape = rows * self._side, columns * self._side, 3
+        self.pixels: NDArray[np.uint8] = np.full(shape, BACKGROUND, dtype=np.uint8)
 
     def square(self, row: int, column: int, colour: Colour = GROUND) -> None:
         """Fill a square, leaving a thin line around it."""

@@ -1,5 +1,6 @@
 """The PettingZoo plumbing of the games whose states are real numbers and cannot be listed."""
 
+from abc import ABC, abstractmethod
 from operator import index
 from typing import Any
 
@@ -16,16 +17,16 @@ _AGENTS = "player_0", "player_1"
 _Seen = tuple[dict[str, Observation], dict[str, dict[str, Any]]]
 
 
-class SimulatedGame(ParallelEnv[str, Observation, int]):
-    """A game in which both players observe `state()`. A subclass also defines the two below."""
+class SimulatedGame(ParallelEnv[str, Observation, int], ABC):
+    """A game in which both players observe `state()`, which a subclass must also define."""
 
+    @abstractmethod
     def _start(self) -> None:
         """Set the first state of an episode."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _move(self, a: int, b: int) -> tuple[float, bool]:
         """Play a pair of actions. Return max's reward, and whether the rules end the episode."""
-        raise NotImplementedError
 
     def __init__(
         self,

@@ -47,9 +47,8 @@ def expected_steps(game: _Transitions, spaces: Knowledge) -> float:
             f"{labels.action('max', a[i])!r} and min {labels.action('min', b[i])!r}, the two can "
             "avoid every terminal state for ever. Pass discount= or horizon=."
         )
-    plan = fixed_point(
-        _Steps(game), Cooperation(spaces), guarded=False, rounds=2_000 + game.n_states
-    )
+    rounds = 2_000 + game.n_states
+    plan = fixed_point(_Steps(game), Cooperation(spaces), guarded=False, rounds=rounds)
     # If T v ≤ v + residual, then v / (1 - residual) is at least the fixed point.
     steps = plan.values.max() / (1 - plan.residual) if plan.residual < 0.5 else math.inf
     if not steps <= _MOST_EXPECTED_STEPS:

@@ -64,9 +64,8 @@ def _layer(known: Knowledge, entries: StepCounts) -> tuple[FloatArray, sparse.cs
     weights = np.concatenate([counts, counts, np.ones(len(idle))])
     totals = sum_by(sources, weights, n_cells + n_states)
     targets = np.concatenate([successors, successors, idle_leads])
-    outcomes = sparse.csr_array(
-        (weights / totals[sources], (sources, targets)), shape=(len(totals), n_states)
-    )
+    chances = weights / totals[sources]
+    outcomes = sparse.csr_array((chances, (sources, targets)), shape=(len(totals), n_states))
 
     chosen, unseen = np.arange(n_cells), (known.playable() & (entries.visits == 0)).ravel()
     chosen[unseen] = n_cells + chosen[unseen] // per_state

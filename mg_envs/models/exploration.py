@@ -63,8 +63,7 @@ class Exploration:
         self.depths: list[int] = []
         self.cells, self.next_states = array("q"), array("i")
         self.probabilities, self.rewards = array("d"), array("d")
-        self.start = self._begin()
-        self.cut = False
+        self.start, self.cut = self._begin(), False
         self._expand_all()
 
     def masks(self) -> tuple[BoolArray, BoolArray]:

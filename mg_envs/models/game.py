@@ -50,8 +50,7 @@ class Game(Sealed):
         for unknown in sorted(options.keys() - GameOptions.__optional_keys__):
             raise TypeError(f"{type(self).__name__} got an unexpected argument {unknown!r}.")
         self.n_states, self.n_max_actions, self.n_min_actions = shape
-        self.stationary = stationary
-        self.name = options.get("name", type(self).__name__)
+        self.stationary, self.name = stationary, options.get("name", type(self).__name__)
         self._stated_range = options.get("reward_range")
         given: dict[str, Any] = {"start": 0} | {k: v for k, v in options.items() if v is not None}
         kept_here = ("name", "reward_range", "state_features")

@@ -105,9 +105,7 @@ def stated_norm_bound(norm: float, given: float | None) -> float:
 
 def _check_deviation(rows: FloatArray, misspecification: float) -> None:
     if (worst := np.abs(rows.sum(axis=-1)).max()) > PROBABILITY_TOLERANCE:
-        raise ValueError(
-            f"A row of deviation sums to ±{worst:.6g}, expected 0: the mixture must sum to 1."
-        )
+        raise ValueError(f"A row of deviation sums to ±{worst:.6g}, expected 0. Subtract its mean.")
     distance = np.abs(rows).sum(axis=-1).max()
     if not distance * (1 - 1e-12) <= misspecification < np.inf:
         raise ValueError(

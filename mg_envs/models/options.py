@@ -57,10 +57,8 @@ def common_horizon(horizon: int | None, **lengths: int | None) -> int | None:
 def check_reward_axes(rewards: FloatArray, transitions_by_step: bool, remedy: str) -> None:
     """Refuse rewards with four equal axes, which could be [H, S, A, B] or [S, A, B, S]."""
     if rewards.shape == (len(rewards),) * 4 and len(rewards) > 1 and not transitions_by_step:
-        raise ValueError(
-            f"rewards has shape {rewards.shape}, which could be [H, S, A, B] or [S, A, B, S]. "
-            + remedy
-        )
+        either = "[H, S, A, B] or [S, A, B, S]"
+        raise ValueError(f"rewards has shape {rewards.shape}, which could be {either}. {remedy}")
 
 
 def checked_state_features(given: ArrayLike | None, n_states: int) -> NDArray[np.float32] | None:

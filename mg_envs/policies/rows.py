@@ -30,10 +30,8 @@ class CheckedPolicy:
 
     def rows(self, step: int, states: IntArray) -> FloatArray:
         """Return what is played in `states`, [n, actions], refusing illegal or invalid play."""
-        if isinstance(self._policy, TabularPolicy):
-            rows = self._policy.probabilities(step, states)
-        else:
-            rows = self._distributions(step, states)
+        trusted = isinstance(self._policy, TabularPolicy)
+        rows = (self._policy.probabilities if trusted else self._distributions)(step, states)
         if self._illegal is not None:
             illegal = self._illegal.take(states, axis=0)
             if (illegal & (rows != 0)).any():

@@ -48,10 +48,9 @@ class PointLayout:
         The opponent is assumed to wait if players alternate, and otherwise to have every action.
         """
         others = self.n_max_actions + self.n_min_actions - masks.shape[1]
-        both = [masks, np.full((len(masks), others), not self.alternates)]
-        return self.points(
-            vectors, player == "min", np.hstack(both[:: 1 if player == "max" else -1])
-        )
+        theirs, of_min = np.full((len(masks), others), not self.alternates), player == "min"
+        both = [theirs, masks] if of_min else [masks, theirs]
+        return self.points(vectors, of_min, np.hstack(both))
 
     def legal(self, points: FloatArray) -> tuple[BoolArray, BoolArray]:
         """Return both players' masks at points that are not `plain`."""
