@@ -14,7 +14,6 @@ from .algorithms.offline.pmvi import PMVI as PMVI
 from .algorithms.offline.pmvi import theorem_beta as theorem_beta
 from .algorithms.offline.posterior import PosteriorMinimax as PosteriorMinimax
 from .algorithms.online.active_minimax import ActiveMinimax as ActiveMinimax
-from .algorithms.online.agent import EpisodeReport as EpisodeReport
 from .algorithms.online.agent import OnlineAgent as OnlineAgent
 from .algorithms.online.checked_env import Move as Move
 from .algorithms.online.kernel_cce_vtr import KernelCCEVTR as KernelCCEVTR
@@ -23,6 +22,7 @@ from .algorithms.online.minimax_q import MinimaxQ as MinimaxQ
 from .algorithms.online.neural_cce_vtr import NeuralCCEVTR as NeuralCCEVTR
 from .algorithms.online.one_sided import OneSidedMinimax as OneSidedMinimax
 from .algorithms.online.optimistic_vi import OptimisticMinimaxVI as OptimisticMinimaxVI
+from .algorithms.online.report import EpisodeReport as EpisodeReport
 from .algorithms.online.told_rewards import NoDataMinimax as NoDataMinimax
 from .analysis.advice import Advice as Advice
 from .analysis.certificate import Certificate as Certificate

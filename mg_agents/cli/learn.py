@@ -8,13 +8,12 @@ NashDQN's checkpoint is a Stable-Baselines3 model, checkpoint.zip.
 import argparse
 import itertools
 import signal
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mg_agents.algorithms.online.interrupts import deferred_signals
 from mg_agents.cli.arguments import add_game, chosen_game
 
 if TYPE_CHECKING:
@@ -85,7 +84,7 @@ def run(arguments: argparse.Namespace) -> int:
         if stops:
             raise KeyboardInterrupt
 
-    with claiming(folder), _deferred_stops() as stops:
+    with claiming(folder), deferred_signals("SIGTERM", "SIGHUP") as stops:
         if arguments.resume:
             agent = kind.load(folder / _CHECKPOINT, env)
         else:
@@ -113,7 +112,7 @@ def _run_deep(arguments: argparse.Namespace) -> int:
 
     game = chosen_game(arguments)
     model, folder = learn_deep.prepared(arguments, game), _folder(arguments)
-    with claiming(folder), _deferred_stops() as stops:
+    with claiming(folder), deferred_signals("SIGTERM", "SIGHUP") as stops:
         if not arguments.resume:
             _check_unused(folder, learn_deep.FILES)
         learn_deep.train(model, arguments, game, folder, stops)
@@ -136,19 +135,6 @@ def _folder(arguments: argparse.Namespace) -> Path:
             folder.mkdir()
             break
     return folder
-
-
-@contextmanager
-def _deferred_stops() -> Iterator[list[int]]:
-    """Yield a list that SIGTERM and SIGHUP fill. One that is ignored, as under nohup, stays so."""
-    received: list[int] = []
-    with ExitStack() as restore:
-        if threading.current_thread() is threading.main_thread():
-            for stop in (each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")):
-                if signal.getsignal(stop) is signal.SIG_DFL:
-                    signal.signal(stop, lambda number, _: received.append(number))
-                    restore.callback(signal.signal, stop, signal.SIG_DFL)
-        yield received
 
 
 def _references(curve: "LearningCurve", episodes: int, style: str) -> str:

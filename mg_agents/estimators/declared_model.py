@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
@@ -20,11 +20,15 @@ from mg_envs.planning.stage import WholeModel
 from mg_envs.spec.knowledge import Knowledge
 from mg_envs.spec.mixtures import KernelMixture, LinearMixture
 
+MixtureStructure: TypeAlias = Basis | MixtureDesign
+"""A linear mixture's basis, or a kernel mixture's features."""
+
+# An open-ended game is solved to within this share of a typical standard error.
 _ACCURACY = 0.01
 
 
-def structure_of(known: Knowledge) -> Basis | MixtureDesign | None:
-    """Return a linear mixture's basis, or a kernel mixture's features, or None for neither."""
+def structure_of(known: Knowledge) -> MixtureStructure | None:
+    """Return the structure of the game's mixture, or None if it declares none."""
     if isinstance(known.mixture, LinearMixture):
         return Basis(known, known.mixture)
     if isinstance(known.mixture, KernelMixture):
@@ -53,7 +57,7 @@ class DeclaredModel(WholeModel):
     def __init__(
         self,
         known: Knowledge,
-        structure: Basis | MixtureDesign | None,
+        structure: MixtureStructure | None,
         counts: Counts,
         unpaid: Counts,
     ) -> None:

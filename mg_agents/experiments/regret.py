@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mg_agents.algorithms.online.agent import EpisodeReport
+from mg_agents.algorithms.online.report import EpisodeReport
 from mg_agents.algorithms.online.told_rewards import plan_without_data
 from mg_envs._support.arrays import FloatArray
 from mg_envs.exact.values import duality_gap

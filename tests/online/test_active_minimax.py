@@ -168,6 +168,25 @@ def test_told_rewards_need_no_range_and_an_unstated_start_is_estimated():
     assert chosen.upper - chosen.lower < 1
 
 
+def test_the_first_states_of_a_log_do_not_stand_for_an_unstated_start(tmp_path):
+    rewards, stay = np.array([0.0, 1.0]).reshape(2, 1, 1), np.eye(2).reshape(2, 1, 1, 2)
+    poor, rich = (mg_envs.TabularGame(rewards, stay, horizon=1, start=s) for s in (0, 1))
+    env, known = GameEnv(poor), replace(poor.knowledge, start=None, fingerprint=None)
+    agent = ActiveMinimax(env, 0, knowledge=known).learn(100)
+    agent.warm_start(mg_envs.collect(rich, 1000, seed=0)).save(tmp_path / "agent.npz")
+    for each in (agent, ActiveMinimax.load(tmp_path / "agent.npz", env, knowledge=known)):
+        assert each.chosen.guaranteed
+        assert each.chosen.lower <= 0 <= each.chosen.upper < 0.2
+
+
+@pytest.mark.parametrize("field", ["discount", "max_mask", "terminal", "stationary"])
+def test_no_guarantee_rests_on_a_guess(field):
+    env = make("LinearMixture-v0", **SMALL)
+    known = env.knowledge.guessing(**{field: getattr(env.knowledge, field)})
+    agent = ActiveMinimax(env, 0, knowledge=known).learn(3)
+    assert agent.caveat == f"nobody stated the game's {field}"
+
+
 def test_bad_settings_and_a_run_that_would_not_fit_are_refused():
     env = make("RandomTabular-v0", **SMALL)
     with pytest.raises(ValueError, match="delta"):

@@ -9,9 +9,10 @@ import numpy as np
 
 from mg_agents import tuning
 from mg_agents.algorithms.online import active_checkpoints
-from mg_agents.algorithms.online.agent import EpisodeReport, OnlineAgent
+from mg_agents.algorithms.online.agent import OnlineAgent
 from mg_agents.algorithms.online.audit import Audit
 from mg_agents.algorithms.online.checked_env import Move, TwoPlayerEnv
+from mg_agents.algorithms.online.report import EpisodeReport
 from mg_agents.algorithms.online.review import Review, bare
 from mg_agents.algorithms.online.running_certificate import as_cause
 from mg_agents.confidence.facts import NoCertificate

@@ -2,12 +2,9 @@
 
 import copy
 import logging
-import signal
-import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +12,8 @@ from numpy.typing import ArrayLike
 
 from mg_agents.algorithms.online.checked_env import CheckedEnv, Move, TwoPlayerEnv
 from mg_agents.algorithms.online.experience import Experience, episodes_of, playable_rows
+from mg_agents.algorithms.online.interrupts import deferred_signals
+from mg_agents.algorithms.online.report import EpisodeReport, width_of
 from mg_agents.confidence.facts import Facts, NoCertificate
 from mg_agents.confidence.refutation import check_rows
 from mg_envs._support.arrays import FloatArray, IntArray, Seed
@@ -29,29 +28,6 @@ from mg_envs.policies.sampling import sample_one
 from mg_envs.spec.fingerprints import digest
 from mg_envs.spec.knowledge import Knowledge
 from mg_envs.spec.players import PLAYERS
-
-
-@dataclass(frozen=True, eq=False)
-class EpisodeReport:
-    """What an agent believed as it began an episode.
-
-    Attributes:
-        episode: its number, from 0.
-        policies: the marginals of the joint play.
-        lower, upper: bounds on what `policies.max` secures and `policies.min` concedes at the
-            start. So `upper - lower` bounds their duality gap. Infinite if the agent has none.
-        information_gain: the largest ½ log det(I + K/λ) among the agent's regressions.
-        guaranteed: whether the bounds hold in all episodes at once with probability 1 - δ.
-        caveat: if a guarantee was withheld or lost, why.
-    """
-
-    episode: int
-    policies: PolicyPair = field(repr=False)
-    lower: float = -np.inf
-    upper: float = np.inf
-    information_gain: float = np.nan
-    guaranteed: bool = False
-    caveat: str | None = None
 
 
 class OnlineAgent(ABC):
@@ -215,9 +191,9 @@ class OnlineAgent(ABC):
         if target_gap is not None and not target_gap >= 0:
             raise ValueError(f"target_gap is {target_gap}, expected a number of at least 0.")
         bar = progress(range(episodes), type(self).__name__, show=show_progress, unit=" episodes")
-        with bar, _deferred_interrupt() as interrupted:
+        with bar, deferred_signals("SIGINT") as interrupted:
             for _ in bar:  # Algorithm 1, line 2
-                if interrupted or (target_gap is not None and _width(self._chosen) <= target_gap):
+                if interrupted or (target_gap is not None and width_of(self._chosen) <= target_gap):
                     break
                 report = self._report()  # lines 3 to 7
                 self._planned = report.policies
@@ -228,6 +204,8 @@ class OnlineAgent(ABC):
                 report = self._consider(report)
                 if callback is not None:
                     callback(report)
+        if interrupted:
+            raise KeyboardInterrupt
         return self
 
     def _report(self) -> EpisodeReport:
@@ -242,7 +220,7 @@ class OnlineAgent(ABC):
             self.doubt(f"the bounds cross ({report.lower:g} above {report.upper:g})")
         if self.caveat is not None:
             report = replace(report, guaranteed=False, caveat=self.caveat)
-        if _width(report) <= _width(self._chosen):
+        if width_of(report) <= width_of(self._chosen):
             self._chosen = report
         return report
 
@@ -262,32 +240,3 @@ class OnlineAgent(ABC):
             self.observe(move)
             state, self.steps = move.next_state, self.steps + 1
         return moves
-
-
-def _width(report: EpisodeReport | None) -> float:
-    """Bounds that cross by much are no closer than bounds that are far apart."""
-    return np.inf if report is None else abs(report.upper - report.lower)
-
-
-@contextmanager
-def _deferred_interrupt() -> Iterator[list[int]]:
-    """Yield a list that a first Ctrl-C fills, and raise on leaving. A second one raises at once."""
-    received: list[int] = []
-    if (
-        threading.current_thread() is not threading.main_thread()
-        or signal.getsignal(signal.SIGINT) is not signal.default_int_handler
-    ):
-        yield received
-        return
-
-    def note(number: int, _: object) -> None:
-        received.append(number)
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-
-    signal.signal(signal.SIGINT, note)
-    try:
-        yield received
-    finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-    if received:
-        raise KeyboardInterrupt

@@ -9,10 +9,11 @@ import numpy as np
 
 from mg_agents import tuning
 from mg_agents.algorithms.online import checkpoints
-from mg_agents.algorithms.online.agent import EpisodeReport, OnlineAgent
+from mg_agents.algorithms.online.agent import OnlineAgent
 from mg_agents.algorithms.online.audit import Audit
 from mg_agents.algorithms.online.checked_env import Move, TwoPlayerEnv
 from mg_agents.algorithms.online.open_ended_cce import plan_open_ended
+from mg_agents.algorithms.online.report import EpisodeReport
 from mg_agents.confidence.budget import Budget
 from mg_agents.confidence.learnt_rewards import LearntRewards, exact_within, told_rewards
 from mg_agents.estimators.value_targeted.estimator import Estimator

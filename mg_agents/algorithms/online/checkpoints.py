@@ -4,9 +4,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from mg_agents.algorithms.online.agent import EpisodeReport, OnlineAgent
+from mg_agents.algorithms.online.agent import OnlineAgent
 from mg_agents.algorithms.online.checked_env import TwoPlayerEnv
 from mg_agents.algorithms.online.experience import Experience
+from mg_agents.algorithms.online.report import EpisodeReport
 from mg_agents.estimators.value_targeted.estimator import RidgeEstimator
 from mg_envs._support.arrays import FloatArray
 from mg_envs._support.checks import check_shape

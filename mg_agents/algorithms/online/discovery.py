@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 
 from mg_agents import tuning
 from mg_agents.algorithms.offline.observed import HiddenInformationWarning
-from mg_agents.algorithms.online.agent import EpisodeReport, OnlineAgent
+from mg_agents.algorithms.online.agent import OnlineAgent
 from mg_agents.algorithms.online.checked_env import Move
+from mg_agents.algorithms.online.report import EpisodeReport
 from mg_envs._support.arrays import Seed
 from mg_envs.data.dataset import Dataset
 from mg_envs.data.seen import first_steps

@@ -35,6 +35,8 @@ class Experience:
     def __init__(self, known: Knowledge, generator: np.random.Generator) -> None:
         self._known = known
         self._parts: list[Dataset] = []
+        # The places in that list of the agent's own play.
+        self._own_parts: list[int] = []
         self._begin(generator)
 
     def add(self, moves: list[Move]) -> None:
@@ -58,7 +60,10 @@ class Experience:
 
     def extend(self, log: Dataset, generator: np.random.Generator) -> None:
         """Keep an admitted log. The play that follows draws from `generator`."""
-        self._parts += [part for part in (self._own(), log) if len(part)]
+        if len(own := self._own()):
+            self._own_parts.append(len(self._parts))
+            self._parts.append(own)
+        self._parts.append(log)
         self._begin(generator)
 
     def dataset(self) -> Dataset:
@@ -77,26 +82,30 @@ class Experience:
         episodes = np.cumsum(rows["steps"] == 0) - 1
         return Dataset(**columns, episodes=episodes, labels=labels, provenance=origin)
 
-    def playable(self, rows: int) -> Iterator[Dataset]:
-        """Yield the first of the `playable_rows`, part by part. Made-up steps are left out."""
-        known = self._known
-        for part in (*self._parts, self._own()):
+    def playable(self, rows: int) -> Iterator[tuple[Dataset, bool]]:
+        """Yield the first `rows` of the `playable_rows` in parts, with whether each is own play.
+
+        Steps that `playable_rows` had to make up are left out.
+        """
+        known, own = self._known, {*self._own_parts, len(self._parts)}
+        for i, part in enumerate((*self._parts, self._own())):
             made_up = part.steps is None or (part.steps >= (known.horizon or np.inf)).any()
             if len(part) and len(part := playable_rows(known, part)[:rows]):
                 rows -= len(part)
-                yield part.changed(steps=None) if made_up and known.stationary else part
+                yield part.changed(steps=None) if made_up and known.stationary else part, i in own
 
     def stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """Return arrays and a header for a checkpoint."""
         arrays = {"played": np.frombuffer(bytes(self._played), np.uint8)}
         for i, part in enumerate(self._parts):
             arrays |= {f"log{i}_{name}": column for name, column in part.columns().items()}
-        return arrays, {"recording": self._name, "logs": [dict(p.provenance) for p in self._parts]}
+        header = {"recording": self._name, "logs": [dict(p.provenance) for p in self._parts]}
+        return arrays, header | ({"own": self._own_parts} if self._own_parts else {})
 
     def restore(self, arrays: dict[str, Any], header: dict[str, Any]) -> None:
         """Continue from what `stored` returned."""
         self._played, self._name = bytearray(arrays["played"].tobytes()), header["recording"]
-        self._parts = []
+        self._parts, self._own_parts = [], header.get("own", [])
         for i, provenance in enumerate(header["logs"]):
             columns = {name: arrays[key] for name in COLUMNS if (key := f"log{i}_{name}") in arrays}
             self._parts.append(Dataset(**columns, labels=self._known.labels, provenance=provenance))

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from mg_agents import tuning
-from mg_agents.algorithms.online.agent import EpisodeReport
 from mg_agents.algorithms.online.checked_env import Move
 from mg_agents.algorithms.online.discovery import DiscoveringAgent
+from mg_agents.algorithms.online.report import EpisodeReport
 from mg_envs._support.arrays import FloatArray, IntArray, Seed
 from mg_envs._support.checks import check_shape
 from mg_envs._support.compiled import compiled

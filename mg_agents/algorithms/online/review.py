@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -10,13 +10,12 @@ from mg_agents import tuning
 from mg_agents.algorithms.online.audit import Audit
 from mg_agents.algorithms.online.checked_env import Move
 from mg_agents.algorithms.online.optimism import HopefulMinimax, optimistic_play
-from mg_agents.algorithms.online.running_certificate import RunningCertificate
+from mg_agents.algorithms.online.running_certificate import RunningCertificate, certifiable
 from mg_agents.algorithms.online.steering import Outlook
-from mg_agents.confidence.facts import Facts, NoCertificate, with_ranges
+from mg_agents.confidence.facts import Facts, NoCertificate
 from mg_agents.confidence.mixture_sets import Refuted
-from mg_agents.estimators.declared_model import DeclaredModel
+from mg_agents.estimators.declared_model import DeclaredModel, MixtureStructure
 from mg_agents.estimators.mixture_model import Basis
-from mg_agents.estimators.value_targeted.mixture_features import MixtureDesign
 from mg_envs._support.arrays import FloatArray
 from mg_envs.data.counts import Counts
 from mg_envs.data.dataset import Dataset
@@ -45,24 +44,31 @@ def _with_rewards(table: FloatArray, rows: Dataset) -> Dataset:
 
 
 class Review:
-    """Fits `told`, whose `structure_of` is `structure`, to the rows of `parts`.
+    """Fits a model to some rows, and works out its policies, play and bounds on demand.
+
+    Args:
+        told: what the agent was told of the game.
+        structure: `structure_of(told)`.
+        parts: the rows in parts, each with whether the agent played it itself.
+        delta: the chance that any bound is false.
+        seed: fixes the draws from the posterior.
 
     Attributes:
-        rows: how many there were.
+        rows: the number of rows that were fitted.
     """
 
     def __init__(
         self,
         told: Knowledge,
-        structure: Basis | MixtureDesign | None,
-        parts: Iterable[Dataset],
+        structure: MixtureStructure | None,
+        parts: Iterable[tuple[Dataset, bool]],
         delta: float,
         seed: int,
     ) -> None:
         if told.reward_range is None and told.rewards is not None and "rewards" not in told.guesses:
-            # Nothing bounds the noise, and a game's values need only the means.
-            means = told.rewards[:, told.playable()]
-            parts = map(partial(_with_rewards, told.rewards), parts)
+            # Nothing bounds the noise, but a game's values depend only on the mean rewards.
+            table, means = told.rewards, told.rewards[:, told.playable()]
+            parts = ((_with_rewards(table, part), own) for part, own in parts)
             told = told.stating(reward_range=(means.min(), means.max()), reward_noise=0.0)
         self._told, self._structure, self._delta, self._seed = told, structure, delta, seed
         self._counts = unpaid = Counts(bare(told))
@@ -72,10 +78,13 @@ class Review:
         origin = {"behaviour": "online"}
         if told.fingerprint and "start" not in told.guesses:
             origin["fingerprint"] = told.fingerprint
-        for part in (part.changed(provenance=origin) for part in parts):
-            self._counts.update(part)
+        self._first_states = np.zeros(len(told.terminal))
+        for part, own in parts:
+            self._counts.update(part.changed(provenance=origin))
             if unpaid is not self._counts:
-                unpaid.update(part.changed(rewards=np.zeros(len(part))))
+                unpaid.update(part.changed(provenance=origin, rewards=np.zeros(len(part))))
+            if own:
+                np.add.at(self._first_states, part.states[part.steps == 0], 1.0)
         self._counts.provenance, self.rows = origin, self._counts.rows
         self._predictions: FloatArray | None = None
         self._model = DeclaredModel(told, structure, self._counts, unpaid)
@@ -126,7 +135,7 @@ class Review:
     @cached_property
     def limits(self) -> Range:
         """The same for any policies. Raises `NoCertificate` if nothing stated bounds them."""
-        known = with_ranges(self._told, None, None)
+        known = certifiable(self._told)
         return Facts(known, known, self._counts).lasting.value_range(0)
 
     def misfit(self) -> str | None:
@@ -159,4 +168,5 @@ class Review:
 
     @cached_property
     def _certificate(self) -> RunningCertificate:
-        return RunningCertificate(self._told, self._structure, self._counts, self._delta)
+        data = self._counts, self._first_states
+        return RunningCertificate(self._told, self._structure, *data, self._delta)
