@@ -1,4 +1,4 @@
-"""How well the default program plays third parties' environments, for three seeds of the data."""
+"""How well the default learners play other libraries' environments, for three seeds."""
 
 import time
 
@@ -13,7 +13,7 @@ SEEDS = range(3)
 
 
 def tic_tac_toe(seed: int) -> list[Row]:
-    """`play` refuses an illegal move."""
+    """Count the games lost to random play. `play` would raise an error on an illegal move."""
     env, rows = tictactoe_v3.env(), []
     data = mg_envs.collect(env, 50_000, seed=seed)
     for agent, detail in _fitted(env, data):

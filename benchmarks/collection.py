@@ -1,6 +1,4 @@
-"""`collect` beside stepping OpenSpiel's bare C++ soccer, on other games, and on others' games."""
-
-import time
+"""The speed of `collect`: against OpenSpiel's soccer, in other games, and in other libraries."""
 
 import numpy as np
 import pyspiel
@@ -9,8 +7,8 @@ from pettingzoo import AECEnv
 from pettingzoo.classic import connect_four_v3, rps_v2, tictactoe_v3
 
 import mg_envs
-from benchmarks.environments import PEER_GAME, STEPS, check_value, pyspiel_steps, side_by_side
-from benchmarks.harness import Row, duration, growth, report, seconds, speedup
+from benchmarks.environments import PEER_GAME, STEPS, check_value, pyspiel_steps
+from benchmarks.harness import Row, duration, growth, report, seconds, side_by_side, speedup
 
 EPISODES = 100_000
 
@@ -27,9 +25,10 @@ def run() -> list[Row]:
     game, peer = mg_envs.make_game("Soccer-v0"), pyspiel.load_game(PEER_GAME)
     data = mg_envs.collect(game, EPISODES, seed=0)
     check_value(game, data)
-    ours, theirs = side_by_side(
-        lambda: mg_envs.collect(game, EPISODES, seed=0), lambda: pyspiel_steps(peer), rounds=15
-    )
+    # `collect` uses every core, so these are wall times. The two jobs take turns.
+    works = lambda: mg_envs.collect(game, EPISODES, seed=0), lambda: pyspiel_steps(peer)
+    times = [[seconds(work, 1, warm_up=False) for work in works] for _ in range(16)]
+    ours, theirs = np.min(times, axis=0)
     large = seconds(lambda: mg_envs.collect(game, 10 * EPISODES, seed=0), 3)
     return [
         speedup("collect soccer v pyspiel", ours / len(data), theirs / STEPS, at_least=50),
@@ -50,28 +49,21 @@ def third_parties() -> list[Row]:
 
 
 def _beside_a_bare_loop(env, episodes, **options) -> Row:
-    """Compare the CPU time of a step, as the best of five turns each."""
+    """Compare the CPU time of a step. Both start from the same seed at each repeat."""
     works = (
         lambda: len(mg_envs.collect(env, episodes, seed=0, **options)),
         lambda: _bare_loop(env, episodes),
     )
-    ours, bare = np.min([[_cpu_per_step(work) for work in works] for _ in range(5)], axis=0)
-    job, detail = (
-        f"collect {env.metadata['name']} / bare loop",
-        f"{duration(ours)} v {duration(bare)}",
-    )
-    return Row(job, ours / bare, "x", at_most=1.5, detail=detail)
-
-
-def _cpu_per_step(work) -> float:
-    start = time.process_time()
-    steps = work()
-    return (time.process_time() - start) / steps
+    ours, bare = np.divide(side_by_side(*works, repeats=5), [work() for work in works])
+    job = f"collect {env.metadata['name']} / bare loop"
+    return Row(job, ours / bare, "x", at_most=1.5, detail=f"{duration(ours)} v {duration(bare)}")
 
 
 def _bare_loop(env, episodes) -> int:
     """Play random legal moves as PettingZoo's manual does, and return the steps."""
     steps = 0
+    for number, agent in enumerate(env.possible_agents):
+        env.action_space(agent).seed(number)
     for episode in range(episodes):
         env.reset(seed=episode)
         if isinstance(env, AECEnv):

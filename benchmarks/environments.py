@@ -21,7 +21,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 import mg_agents
 import mg_envs
-from benchmarks.harness import Row, duration, report, seconds, speedup
+from benchmarks.harness import Row, duration, report, seconds, side_by_side, speedup
 
 STEPS = 20_000
 COPIES = 4096
@@ -80,14 +80,6 @@ def pyspiel_steps(game):
             else:
                 state.apply_action(pair[0] & 1)
         state.apply_actions(pair)
-
-
-def side_by_side(*works, rounds=7):
-    """Return each work's shortest time. They take turns, so a busy spell hits all alike."""
-    for work in works:
-        work()
-    times = [[seconds(work, 1, warm_up=False) for work in works] for _ in range(rounds)]
-    return np.min(times, axis=0).tolist()
 
 
 def check_value(game, data):
@@ -162,7 +154,7 @@ def single_rows(folder, steps=2000):
             lambda: single_steps(env, steps),
             lambda: single_steps(mg_envs.RecordEpisodes(env), steps),
             lambda: single_steps(collector, steps),
-            rounds=3,
+            repeats=3,
         )
         collector.close()
     return [
@@ -181,7 +173,7 @@ def sb3_row(n):
             envs.step(actions)
 
     native, dummy = mg_agents.SB3VecEnv(game, n), DummyVecEnv([lambda: mg_envs.GymEnv(game)] * n)
-    ours, theirs = side_by_side(lambda: play(native), lambda: play(dummy), rounds=3)
+    ours, theirs = side_by_side(lambda: play(native), lambda: play(dummy), repeats=3)
     return speedup(f"SB3VecEnv of {n} v DummyVecEnv", ours / batches.size, theirs / batches.size)
 
 
@@ -192,7 +184,7 @@ def game_rows(name, id, arguments):
     again = seconds(lambda: gym.make(f"mg_envs/{id}", **arguments))
     peer = rl_environment.Environment(pyspiel.load_game(PEER_GAME))
     step, peer_step = side_by_side(
-        lambda: single_steps(env), lambda: rl_environment_steps(peer), rounds=3
+        lambda: single_steps(env), lambda: rl_environment_steps(peer), repeats=3
     )
     model, states = PPO("MlpPolicy", env, device="cpu"), env.game.states_at(1)
     policy, seen = mg_agents.SB3Policy(model, env), env.game.observer.batch(1, states)
@@ -200,7 +192,7 @@ def game_rows(name, id, arguments):
     rows = policy.probabilities(1, states)
     np.testing.assert_allclose(rows[np.arange(len(rows)), likeliest], rows.max(axis=1), atol=1e-6)
     asked, predicted = side_by_side(
-        lambda: policy.probabilities(1, states), lambda: model.predict(seen), rounds=3
+        lambda: policy.probabilities(1, states), lambda: model.predict(seen), repeats=3
     )
     return [
         Row(f"{name}: make", 1e3 * making, "ms", detail=f"a further copy {duration(again)}"),

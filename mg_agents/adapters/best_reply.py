@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -95,8 +96,7 @@ def estimate_exploitability(
             actions are illegal.
         **options: further arguments for `algorithm`.
     """
-    from mg_agents.adapters.sb3_simulated import SimulatedVecEnv
-    from mg_agents.adapters.sb3_vec_env import SB3VecEnv
+    from mg_agents.adapters.sb3_vec_env import SB3VecEnv, SimulatedVecEnv
 
     timesteps, episodes = whole_number("timesteps", timesteps), whole_number("episodes", episodes)
     check_level(level)
@@ -104,18 +104,15 @@ def estimate_exploitability(
     source, env, rng = env, made(env, limit), np.random.default_rng(seed)
     gamma = discount_of(env) if discount is None else Time(discount=discount).discount
     scoring: dict[str, Any] = {"score": score, "max_agent": max_agent}
-    rules = scoring | {"discount": discount, "max_steps": limit}
+    rules: dict[str, Any] = scoring | {"discount": discount, "max_steps": limit}
     if exact := set(rules.values()) == {None} and _plays_whole_game(env):
         # The game's value counts the steps past the default limit, so play until they vanish.
         game = behind(env, "game")
         env = GameEnv(game, max_cycles=min(2 * game.spaces.step_limit(), MAX_HORIZON))
     simulator = Simulator(env, **scoring)
     player = player or _side(source, policy, simulator)
-    attacked: dict[Player, Any] = (
-        dict(zip(PLAYERS, sides(policy, simulator), strict=True))
-        if not player
-        else {player: policy}
-    )
+    targets = [(player, policy)] if player else zip(PLAYERS, sides(policy, simulator), strict=True)
+    attacked: dict[Player, Any] = dict(targets)
     if player and nash_value is None:
         if not exact:
             raise ValueError(
@@ -139,15 +136,9 @@ def estimate_exploitability(
         model = replies[replier] = _trained(algorithm, copies, timesteps, gamma, rng, options)
 
         # A best reply is deterministic, but a half-trained model may do better if it samples.
-        ways: Any = [
-            {
-                side: fixed[side],
-                replier: SB3Policy(model, game, replier, pure)
-                if exact
-                else Network(model, simulator, replier, pure),
-            }
-            for pure in (True, False)
-        ]
+        form: Any = partial(SB3Policy, model, game) if exact else partial(Network, model, simulator)
+        forms = [form(replier, deterministic) for deterministic in (True, False)]
+        ways: Any = [{side: fixed[side], replier: each} for each in forms]
         trials = [play(env, way, episodes // 4 + 1, rng, **rules).mean for way in ways]
         best = ways[int(np.argmax(sign_of(replier) * np.array(trials)))]
         matches[replier] = play(env, best, episodes, rng, level=level, **rules)
@@ -169,9 +160,7 @@ def _side(env: object, policy: Any, simulator: Simulator) -> Player | None:
     found = {training_side(m) if is_one_sided(m) else getattr(m, "player", None) for m in members}
     side = found.pop() if len(found) == 1 else None
     if (side := side or side_of(env)) not in PLAYERS:
-        raise ValueError(
-            'Pass player="max" or player="min", or both sides as a tuple `(max, min)`.'
-        )
+        raise ValueError('Pass player="max" or player="min", or both sides as `(max, min)`.')
     return side
 
 

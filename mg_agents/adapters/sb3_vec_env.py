@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from mg_agents.adapters.sb3_simulated import SimulatedVecEnv
 from mg_envs._support.arrays import IntArray
 from mg_envs._support.extras import needs_extra
+from mg_envs.envs.simulated import Copies, copy_makers
 from mg_envs.envs.single_agent import UNCHOSEN
-from mg_envs.envs.sources import is_simulated
+from mg_envs.envs.sources import Source, is_simulated
 from mg_envs.envs.vector import GymVectorEnv
 from mg_envs.models.game import GameLike
 from mg_envs.spec.observations import Observation
 
 with needs_extra("sb3"):
-    from stable_baselines3.common.vec_env import VecEnv
+    from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 _SHARED = ("game", "knowledge", "player", "opponent", "running", "set_opponent", "action_masks")
 _ATTRIBUTE_METHODS = ("get_wrapper_attr", "has_wrapper_attr", "set_wrapper_attr")
@@ -45,6 +45,19 @@ class BatchedVecEnv(VecEnv):
         return [copies[i] for i in (indices if isinstance(indices, Iterable) else [indices])]
 
 
+class SimulatedVecEnv(Copies, DummyVecEnv):
+    """What `SB3VecEnv` returns where `GymEnv` would return a `SimulatedEnv`."""
+
+    def __init__(self, game: Source, num_envs: int = 1, **options: Any) -> None:
+        super().__init__(copy_makers(game, num_envs, options))
+
+    def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
+        if attr_name == "opponent":
+            self.env_method("set_opponent", value, indices=indices)
+        else:
+            super().set_attr(attr_name, value, indices)
+
+
 class SB3VecEnv(BatchedVecEnv):
     """A Stable-Baselines3 `VecEnv` whose copies of a game step together in compiled code.
 
@@ -66,9 +79,7 @@ class SB3VecEnv(BatchedVecEnv):
         self._copies = copies = GymVectorEnv(
             game, num_envs, autoreset_mode=AutoresetMode.DISABLED, **options
         )
-        super().__init__(
-            copies.num_envs, copies.single_observation_space, copies.single_action_space
-        )
+        super().__init__(num_envs, copies.single_observation_space, copies.single_action_space)
 
     def __getattr__(self, name: str) -> Any:
         if name not in _SHARED:
@@ -153,9 +164,7 @@ class SB3VecEnv(BatchedVecEnv):
 
     def _check_all(self, name: str, indices: Any) -> None:
         if set(self._chosen(indices)) != set(range(self.num_envs)):
-            raise ValueError(
-                f"The copies share {name!r}, so it cannot differ. Leave out `indices`."
-            )
+            raise ValueError(f"All the copies share {name!r}. Leave out `indices`.")
 
     def _note_restarts(self, restarted: IntArray) -> None:
         masks = self._copies.action_masks()[restarted].view(np.int8)

@@ -137,7 +137,6 @@ def _transitions(dynamics: Dynamics, move: FloatArray) -> Iterator[tuple[int, fl
     function at each step would cost far more than the step.
     """
     while move[0] >= 0:
-        step, state = np.int64(move[0]), np.int64(move[1])
-        a, b = np.int64(move[2]), np.int64(move[3])
+        step, state, a, b = int(move[0]), int(move[1]), int(move[2]), int(move[3])
         next_state, reward = transition(dynamics, step, state, a, b, move[4], move[5])
         yield next_state, reward, dynamics.terminal[next_state]

@@ -204,11 +204,5 @@ def make(
         if not reveal_rewards and hasattr(env, "knowledge"):
             raise ValueError(f"{id} cannot hide its rewards. Leave out reveal_rewards=.")
         return env
-    game = make_game(id, **arguments)
-    return GameEnv(
-        game,
-        render_mode,
-        replace_illegal=replace_illegal,
-        max_cycles=max_cycles,
-        reveal_rewards=reveal_rewards,
-    )
+    options: Any = {"replace_illegal": replace_illegal, "reveal_rewards": reveal_rewards}
+    return GameEnv(make_game(id, **arguments), render_mode, max_cycles=max_cycles, **options)

@@ -52,8 +52,8 @@ class GymEnv(SingleAgentView, gym.Env[Observation, Any]):
 
     def __new__(cls, game: Any = None, *arguments: Any, **options: Any) -> Any:
         if is_simulated(game, options.get("opponent")):
-            limit = {"max_episode_steps": _limit_around(inspect.currentframe())}
-            return SimulatedEnv(game, *arguments, **limit | options)
+            options.setdefault("max_episode_steps", _limit_around(inspect.currentframe()))
+            return SimulatedEnv(game, *arguments, **options)
         return super().__new__(cls)
 
     def __init__(

@@ -139,11 +139,8 @@ class SingleAgentView:
         if self.player == "both":
             return None
         table = np.diff(self.min_play if self.player == "max" else self.max_play, prepend=0.0)
-        return (
-            _as_table(table)
-            if self._weights is None
-            else Pool(map(_as_table, table), self._weights)
-        )
+        weights = self._weights
+        return _as_table(table) if weights is None else Pool(map(_as_table, table), weights)
 
     @property
     def spec(self) -> EnvSpec | None:

@@ -20,7 +20,7 @@ from mg_envs.models.game import Game, GameLike, as_game
 from mg_envs.models.tables import is_stationary, policy_table
 from mg_envs.policies import Player
 from mg_envs.recording.behaviours import Behaviour, Played, as_behaviour
-from mg_envs.recording.origin import game_dataset
+from mg_envs.recording.recorder import game_dataset
 from mg_envs.recording.rollouts import Columns, PlayTables, Seeds, roll_out
 from mg_envs.recording.simulated import simulate
 
@@ -96,12 +96,13 @@ def collect(
     behaviour = as_behaviour(game, policies, rng)
     tables, lengths = _tabulated(game, behaviour, limit), []
     for some in blocks(copy.deepcopy(rng), "Measuring") if measured else ():
-        lengths.append(_lengths(game, tables, some))
+        lengths.append(_play(game, tables, some, None, _empty_columns(0)))
         room += int(lengths[-1].sum())
         check_room(room * episodes // (int(some[0][-1]) + 1))
     columns, rows = _empty_columns(room), 0
     for some, known in zip_longest(blocks(rng, "Collecting"), lengths):
-        rows += _fill(game, tables, some, known, tuple(column[rows:] for column in columns))
+        rest = tuple(column[rows:] for column in columns)
+        rows += int(_play(game, tables, some, known, rest).sum())
     return game_dataset(
         game,
         {name: column[:rows] for name, column in zip(COLUMNS, columns, strict=True)},
@@ -133,32 +134,22 @@ def _tabulated(game: Game, behaviour: Behaviour, limit: int) -> PlayTables:
     return PlayTables(cumulated(game.start), (actions("max"), actions("min")), layers, limit)
 
 
-def _lengths(game: Game, tables: PlayTables, block: _Block) -> IntArray:
-    """Return the number of rows that `_fill` would write for each episode."""
+def _play(
+    game: Game, tables: PlayTables, block: _Block, known: IntArray | None, columns: Columns
+) -> IntArray:
+    """Play a block's episodes into the front of `columns`, and return their lengths.
+
+    Each thread writes from the first row that earlier episodes cannot need, given `known` lengths.
+    """
     (numbers, pairs, seeds), dynamics = block, game.dynamics
-    lengths, nowhere = np.empty_like(numbers), _empty_columns(0)
+    lengths, written = np.empty_like(numbers), {}
 
     def work(begin: int, end: int) -> None:
         own = slice(begin, end)
-        lengths[own] = roll_out(dynamics, tables, numbers[own], pairs[own], seeds[own], nowhere)
-
-    run_in_chunks(work, len(lengths), _THREAD_STEPS // tables.limit)
-    return lengths
-
-
-def _fill(
-    game: Game, tables: PlayTables, block: _Block, lengths: IntArray | None, columns: Columns
-) -> int:
-    """Write a block's episodes to the front of the columns, and return the rows used."""
-    (numbers, pairs, seeds), dynamics, written = block, game.dynamics, {}
-
-    def work(begin: int, end: int) -> None:
-        own = slice(begin, end)
-        first_row = begin * tables.limit if lengths is None else int(lengths[:begin].sum())
+        first_row = begin * tables.limit if known is None else int(known[:begin].sum())
         room = tuple(column[first_row:] for column in columns)
-        written[first_row] = int(
-            roll_out(dynamics, tables, numbers[own], pairs[own], seeds[own], room).sum()
-        )
+        lengths[own] = roll_out(dynamics, tables, numbers[own], pairs[own], seeds[own], room)
+        written[first_row] = int(lengths[own].sum())
 
     run_in_chunks(work, len(seeds), _THREAD_STEPS // tables.limit)
 
@@ -171,6 +162,6 @@ def _fill(
                     column[rows : rows + count] = column[first_row : first_row + count]
                 rows += count
 
-    if len(written) > 1:
+    if len(written) > 1 and len(columns[0]):
         run_in_chunks(close_gaps, len(columns), 1)
-    return sum(written.values())
+    return lengths

@@ -8,7 +8,7 @@ from mg_envs.data.dataset import Dataset
 from mg_envs.data.provenance import recording_name
 from mg_envs.envs.buffer import Buffer, pack_row, read_buffers
 from mg_envs.foreign.simulator import Simulator
-from mg_envs.recording.origin import recorded
+from mg_envs.recording.recorder import recorded
 
 
 class StateBook(Protocol):

@@ -1,7 +1,9 @@
-"""What the recorders of this library's environments have in common."""
+"""Record the episodes that run beneath a wrapper, and give a recording its provenance."""
 
 from collections.abc import Callable
 from typing import Any
+
+from numpy.typing import NDArray
 
 from mg_envs.data.dataset import Dataset
 from mg_envs.data.provenance import recording_name
@@ -9,7 +11,7 @@ from mg_envs.envs.batch import Episodes
 from mg_envs.envs.buffer import Buffer, read_buffers
 from mg_envs.envs.episode import Episode
 from mg_envs.envs.unwrapping import beneath
-from mg_envs.recording.origin import game_dataset, recorded
+from mg_envs.models.game import Game
 
 
 class Recorder:
@@ -46,3 +48,28 @@ def running_in(env: object) -> list[Episode | Episodes]:
     """Return the running episodes beneath `env`, or none if it is not one of this library's."""
     found: list[Any] = [getattr(copy, "running", None) for copy in beneath(env)]
     return found if all(isinstance(running, Episode | Episodes) for running in found) else []
+
+
+def recorded(names: list[str]) -> dict[str, object]:
+    """Return a recorder's provenance. `names` identifies its generator after each seeding."""
+    repeats = {"repeats": True} if len(set(names)) < len(names) else {}
+    return {"behaviour": "recorded", "recording": names[0] if names else None, **repeats}
+
+
+def game_dataset(game: Game, columns: dict[str, NDArray[Any]], **provenance: object) -> Dataset:
+    """Return columns of play, whose states are indices, as a dataset that names its game."""
+    fields: dict[str, Any] = {
+        **columns,
+        "states": game.view(columns["states"]),
+        "next_states": game.view(columns["next_states"]),
+    }
+    origin: dict[str, object] = {
+        "game": game.name,
+        "fingerprint": game.fingerprint,
+        "horizon": game.horizon,
+    }
+    if game.horizon is None or game.discount < 1:
+        origin["discount"] = game.discount
+    if not game.stationary:
+        origin["stationary"] = False
+    return Dataset.adopting(**fields, labels=game.labels, provenance=origin | provenance)

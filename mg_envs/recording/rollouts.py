@@ -74,13 +74,14 @@ def _roll_out(
     """
     dynamics, start = borrowed_dynamics(dynamics), borrowed(tables.start)
     shape, (limit, width), layers, rows = dynamics.rewards.shape, rewards.shape, tables.layers, 0
+    one: Any = np.int64(1)  # Passing a literal would compile the callee a second time.
     for begin in range(0, len(numbers), width):
         end = begin + width
         own_seeds, own_pairs, own_lengths = seeds[begin:end], pairs[begin:end], lengths[begin:end]
         count = live = len(own_seeds)
-        _draw(own_seeds, draws, np.int64(1))
+        _draw(own_seeds, draws, one)
         for i in range(count):
-            lanes[2, 0, i] = pick(start, np.int64(0), shape[1], draws[0, i])
+            lanes[2, 0, i] = pick(start, one - 1, shape[1], draws[0, i])
         for step in range(limit):
             _draw(own_seeds, draws, 4 if dynamics.noise else 3)
             now, later, layer = lanes[2, step], lanes[2, step + 1], step if layers > 1 else 0

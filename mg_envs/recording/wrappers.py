@@ -43,19 +43,11 @@ class RecordEpisodes(Recorder):
             argument is given.
     """
 
-    def __new__(
-        cls,
-        env: Wrapper | None = None,
-        state: Callable[[Any], Any] | None = None,
-        max_agent: Hashable | None = None,
-        *,
-        score: Hashable | None = None,
-        both_players: bool = False,
-    ) -> Any:
+    def __new__(cls, env: Any = None, state: Any = None, max_agent: Any = None, **rest: Any) -> Any:
         if cls is not RecordEpisodes:
             return super().__new__(cls)
-        as_given = both_players or (state, score) != (None, None) or max_agent not in (None, MAX)
-        kind = _wrapper_for(env, as_given)
+        scored_as_given = rest.get("score") is not None or max_agent not in (None, MAX)
+        kind = _wrapper_for(env, scored_as_given or state is not None or rest.get("both_players"))
         return super().__new__(kind) if issubclass(kind, cls) else kind(env)
 
     def __init__(
@@ -170,7 +162,7 @@ class _Vector(RecordEpisodes, VectorWrapper):
         return self._recorded(self.env.step, actions)
 
 
-def _wrapper_for(env: Any, as_given: bool) -> type[Recorder]:
+def _wrapper_for(env: Any, as_given: object) -> type[Recorder]:
     running = running_in(env)
     if isinstance(env, ParallelEnv):
         if as_given or not running:
