@@ -156,16 +156,15 @@ class Game(Sealed):
     def _set_rewards(self, layers: FloatArray, possible: FloatArray | None = None) -> None:
         """Check and keep the mean rewards [H or 1, S, A, B], without copying them.
 
-        If rewards also depend on the outcome, `possible` holds the reward of each outcome.
+        If they are the means of outcomes that are already checked, `possible` holds their rewards.
         """
-        playable = self.spaces.playable()
-        np.copyto(layers, 0.0, where=~playable)
-        check_finite("rewards", layers[0] if len(layers) == 1 else layers, "hsab")
-        self._reward_layers, self._outcome_rewards = frozen(layers), frozen(np.empty(0))
-        if possible is not None:
-            self._outcome_rewards = frozen(possible.copy())
+        self._outcome_rewards = frozen(np.empty(0) if possible is None else possible.copy())
+        if possible is None:
+            np.copyto(layers, 0.0, where=~(playable := self.spaces.playable()))
+            check_finite("rewards", layers[0] if len(layers) == 1 else layers, "hsab")
+            possible = layers[:, playable]
+        self._reward_layers = frozen(layers)
         self.rewards = np.broadcast_to(layers, (self.spaces.stages, *layers.shape[1:]))
-        possible = layers[:, playable] if possible is None else possible
         low, high = float(possible.min()), float(possible.max())
         if self._stated_range is not None:
             stated = as_range("reward_range", self._stated_range)

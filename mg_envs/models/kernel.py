@@ -65,9 +65,7 @@ class KernelMixtureGame(MixtureGame):
         inverse, centre_gram = np.linalg.inv(gram), checked_gram(kernel, centres, centres)
         squares = np.sum(offsets @ inverse * offsets, axis=1)
         squares += np.sum(coefficients @ inverse * (centre_gram @ coefficients), axis=(1, 2))
+        bound = stated_norm_bound(float(np.sqrt(squares.max())), norm_bound)
         self.mixture = KernelMixture(
-            kernel=kernel,
-            points=points,
-            state_gram=gram,
-            norm_bound=stated_norm_bound(float(np.sqrt(squares.max())), norm_bound),
+            kernel=kernel, points=points, state_gram=gram, norm_bound=bound
         )

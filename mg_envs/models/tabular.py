@@ -160,15 +160,14 @@ class TabularGame(Game):
 
     def _set_outcomes(self, outcomes: Outcomes, layers: int, prune: bool) -> None:
         """Check and keep the outcomes. If they have rewards, their means become the game's."""
-        playable = np.repeat(self.spaces.playable()[None], layers, axis=0)
+        playable = np.ascontiguousarray([self.spaces.playable()] * layers)
         cells, next_states, probabilities, rewards = checked_outcomes(outcomes, playable)
         if rewards is not None:
             means: NDArray[Any] = np.bincount(cells, probabilities * rewards, playable.size)
             self._set_rewards(means.reshape(playable.shape), rewards)
         offsets = np.zeros(playable.size + 1, np.int64)
         np.bincount(cells, minlength=playable.size).cumsum(out=offsets[1:])
-        self._layers, self._prune = layers, prune
-        self._offsets = frozen(offsets)
+        self._layers, self._prune, self._offsets = layers, prune, frozen(offsets)
         self._next_states = frozen(np.array(next_states, np.int32))
         self._probabilities = frozen(probabilities)
 
