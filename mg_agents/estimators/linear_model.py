@@ -109,7 +109,9 @@ class LinearModel(LearningModel):
         features, points = self.statistics.features, self._points[layer] if self._points else None
         if self._usual_rows is None:
             return LinearEstimate(features, fits, points)
-        kept = self._kept.setdefault(layer, [])
+        # A posterior's axes take much memory, which pays only if every step uses them.
+        keeps = self.method != "posterior" or self.statistics.pooled
+        kept = self._kept.setdefault(layer, []) if keeps else None
         return _KeptEstimate(features, fits, points, *self._usual_rows, kept, self.method, designs)
 
     @cached_property
@@ -209,7 +211,7 @@ class _KeptEstimate(LinearEstimate):
 
     usual: IntArray
     rows: FloatArray
-    kept: list[FloatArray]
+    kept: list[FloatArray] | None
     method: Method
     designs: list[Design]
 
@@ -217,7 +219,7 @@ class _KeptEstimate(LinearEstimate):
         return self.rows if states.tobytes() == self.usual.tobytes() else super()._rows(states)
 
     def _width(self, rows: FloatArray) -> list[FloatArray]:
-        if rows is not self.rows:
+        if rows is not self.rows or self.kept is None:
             return super()._width(rows)
         if self.method != "posterior":
             self.kept[:] = self.kept or super()._width(rows)

@@ -1,5 +1,6 @@
 """Linear regression from sufficient statistics: plain ridge, least squares and empirical Bayes."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -55,10 +56,9 @@ class LinearFit:
     def width(self, features: FloatArray) -> FloatArray:
         """Return the standard deviation of the error at each row, `[n, d] -> [n]`."""
         # A norm stays nonnegative under rounding; a quadratic form in an inverse may not.
-        errors = features @ self.root
-        if self.centre.any():
-            errors -= self.centre @ self.root
-        return np.sqrt(np.einsum("nd,nd->n", errors, errors) + self.level_error**2)
+        widths = np.empty(len(features))
+        _distances(features @ self.root, self.centre @ self.root, self.level_error, widths)
+        return widths
 
     def draws(self, features: FloatArray, normals: FloatArray) -> FloatArray:
         """Return the estimate plus its error for each column z of `normals[d + 1, m]`, `[n, m]`."""
@@ -121,7 +121,9 @@ class Design:
 
     def squared_axes(self, features: FloatArray) -> FloatArray:
         """Return each row's squared coordinates on the axes of any `posterior`'s root, [n, d]."""
-        return np.square((features - self._centre) @ self._centred_spectrum[1])
+        axes = features @ (basis := self._centred_spectrum[1])
+        axes -= self._centre @ basis
+        return np.square(axes, out=axes)
 
     def residuals(self, targets: Targets, fit: LinearFit) -> Targets:
         """Return the statistics of the targets less fit(φ)."""
@@ -216,6 +218,17 @@ def grouped_posteriors(
 
 def _totals(records: Sequence[Any], *fields: str) -> list[Any]:
     return [sum(getattr(record, field) for record in records) for field in fields]
+
+
+@compiled(fastmath={"reassoc"})
+def _distances(rows: FloatArray, point: FloatArray, height: float, out: FloatArray) -> None:
+    """Fill `out` with sqrt(‖row - point‖² + height²). NumPy is slow along short rows."""
+    for i in range(len(rows)):
+        square = height * height
+        for j in range(len(point)):
+            gap = rows[i, j] - point[j]
+            square += gap * gap
+        out[i] = math.sqrt(square)
 
 
 @compiled()
