@@ -13,6 +13,7 @@ from mg_agents.analysis.sample import BlockTotals, Sample
 from mg_envs._support.arrays import BoolArray, FloatArray, Seed
 from mg_envs._support.limits import check_memory
 from mg_envs._support.progress import progress
+from mg_envs._support.text import counted
 from mg_envs.data.counts import Data, sum_by
 from mg_envs.planning.rules import Nash
 from mg_envs.policies import Player, Policy, uniform_table
@@ -80,9 +81,7 @@ class Bootstrap:
             drawn = np.arange(begin, min(begin + self.batch, self.draws + 1)) > 0
             weights = self.rng.standard_exponential((self.sample.n_blocks, len(drawn)))
             weights[:, ~drawn] = 1.0
-            errors = (
-                [self._errors(drawn, *own) for own in self._deviations] if cell_errors else None
-            )
+            errors = [self._errors(drawn, *own) for own in self._deviations if cell_errors] or None
             found.append(measure(Reweighted(self.sample, weights, errors)))
         return [np.concatenate(parts) for parts in zip(*found, strict=True)]
 
@@ -113,8 +112,7 @@ class Bootstrap:
 
     def describe(self) -> str:
         """Return a phrase such as "95% intervals, from resampling 300 episodes"."""
-        sample = self.sample
-        units = f"{sample.groups:,} {sample.unit}{'s' * (sample.groups != 1)}"
+        units = counted(self.sample.groups, self.sample.unit)
         return f"{100 * self.level:.10g}% intervals, from resampling {units}"
 
     def _errors(self, drawn: BoolArray, by_cell: FloatArray, by_state: FloatArray) -> FloatArray:

@@ -16,9 +16,7 @@ def cautions(log: Transitions) -> list[str]:
             "neither side sees the other's move, so they may not apply to real play."
         )
     if columns := log.provenance.get("chosen_by_outcome"):
-        found.append(
-            f"The filter uses the outcome column {columns[0]!r:.60}, so the figures are biased."
-        )
+        found.append(f"The filter uses the outcome {columns[0]!r:.60}, so the figures are biased.")
     return found
 
 

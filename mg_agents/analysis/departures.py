@@ -63,7 +63,7 @@ class Strata:
         return steps.astype(np.int64) * (not self.pooled) * self._n_states + states
 
 
-class PayoffResiduals:
+class Residuals:
     """Each row's reward plus its next state's value under the observed play, less their mean."""
 
     def __init__(self, known: Knowledge, log: Transitions, strata: Strata) -> None:

@@ -5,13 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from mg_agents.analysis.departures import (
-    FEWEST_ROWS,
-    Departures,
-    PayoffResiduals,
-    Strata,
-    dependence,
-)
+from mg_agents.analysis.departures import FEWEST_ROWS, Departures, Residuals, Strata, dependence
 from mg_agents.analysis.findings import EquilibriumTest, Finding
 from mg_agents.analysis.findings import EquilibriumTests as EquilibriumTests
 from mg_envs._support.arrays import IntArray
@@ -24,10 +18,7 @@ from mg_envs.spec.knowledge import Described, Knowledge
 from mg_envs.spec.players import PLAYERS
 
 _THIN = f"It needs a state with {FEWEST_ROWS} rows in which the choices vary."
-_NO_ORDER = (
-    "It needs the order of the moves. Give a dataset or a log with episodes (episode=) and steps "
-    "(step=)."
-)
+_NO_ORDER = "It needs the order of the moves: each row's episode (episode=) and step (step=)."
 
 
 def equilibrium_tests(
@@ -66,7 +57,7 @@ def equilibrium_tests(
     test = partial(_test, known, strata, level)
 
     cut = strata.pooled and log.steps.any() and "fingerprint" not in log.provenance
-    payoffs = PayoffResiduals(known, log.without_the_clock(impute=False) if cut else log, strata)
+    payoffs = Residuals(known, log.without_the_clock(impute=False) if cut else log, strata)
     equal_payoffs = test(
         "equal payoffs",
         {player: partial(payoffs.departures, player) for player in PLAYERS},

@@ -101,9 +101,7 @@ def estimate(
     drawn = bootstrap.figures(lambda games: [*replies(games), *bootstrap.equilibria(games)])
     (secured, conceded, values, *equilibria), plain = drawn, drawn
     if bootstrap.is_thin:
-        plain = bootstrap.figures(
-            lambda games: [*replies(games), games.values()], cell_errors=False
-        )
+        plain = bootstrap.figures(lambda each: [*replies(each), each.values()], cell_errors=False)
     interval, bounds = bootstrap.calibration.interval, bootstrap.sample.known.value_range()
     value = interval(values, values[0] - bias(plain[2])).within(*bounds)
 

@@ -66,10 +66,7 @@ class SideGain:
         """The finding, in plain sentences."""
         if not self.simultaneous:
             return _NOT_SIMULTANEOUS
-        gains = {
-            "today's opponents": self.against_current,
-            "a best reply": self.against_best_reply,
-        }
+        gains = {"today's opponents": self.against_current, "a best reply": self.against_best_reply}
         found = [
             f"gains {gain} against {who}" if gain.low > 0 else f"loses {-gain} against {who}"
             for who, gain in gains.items()
@@ -263,9 +260,8 @@ def _side(
     earns, secured = calibration.interval(sign * now), scores[:, 1, 0]
     secures = calibration.interval(secured, secured[0] - current_drift)
     current, best_reply = (found.within(least - most, most - least) for found in gains)
-    return SideGain(
-        player, earns.within(least, most), secures.within(least, most), current, best_reply
-    )
+    earns, secures = earns.within(least, most), secures.within(least, most)
+    return SideGain(player, earns, secures, current, best_reply)
 
 
 def _added(calibration: Calibration, scores: FloatArray, by_split: FloatArray) -> Interval:

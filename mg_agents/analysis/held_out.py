@@ -63,9 +63,8 @@ class HeldOutResponse:
             later, wanted = game.discounted(guess[step + 1]), self._wanted[step]
             bets, held = self._bets(step, later, self._scale), halves.held_out.at(step)
             shares = bets.weights * held.visits.ravel()
-            q = shares * bets.centres + (1 - shares) * game.tabular.expected(
-                step, sign, later, wanted
-            )
+            untested = game.tabular.expected(step, sign, later, wanted)
+            q = shares * bets.centres + (1 - shares) * untested
             logs = held.by_cell(self._log_wealth(step, later, bets)).ravel()
             q -= np.divide(bets.weights * logs, bets.stakes, out=0 * q, where=bets.stakes > 0)
             q += game.tabular.expected(step, 0, game.discounted(v_next) - later, wanted)
@@ -137,9 +136,8 @@ class HeldOutResponse:
         first, there = max(step - _LOOKBACK, 0), 1.0 * (np.arange(self._known.shape[0]) == state)
         chances = self._best(payoffs, first, step, there)[0]
         unknown_start = self._start.guessed and self._start.firsts is None
-        return (
-            chances.max() if first or unknown_start else self._start.upper(chances, chances.max())
-        )
+        most = chances.max()
+        return most if first or unknown_start else self._start.upper(chances, most)
 
     def _stopping(self, step: int, q: FloatArray, values: FloatArray) -> FloatArray:
         """Give `values` [S] to the states that the first half does not show (step 1)."""

@@ -1,4 +1,4 @@
-"""Matrices of a game drawn side by side, with max's actions down and min's across."""
+"""Matrices drawn side by side as heat maps, on one scale of colours."""
 
 import math
 from collections.abc import Sequence
@@ -16,11 +16,11 @@ _LONGEST_LABEL, _PAGE_INCHES = 28, 11.0
 
 
 class Panel(NamedTuple):
-    """One state's matrix. A cell is blank where `values` [A, B] is NaN, and shows its `texts`."""
+    """One labelled matrix. Each cell shows its text, and is blank where its value is NaN."""
 
     title: str
-    max_actions: Sequence[str]
-    min_actions: Sequence[str]
+    rows: Sequence[str]
+    columns: Sequence[str]
     values: FloatArray
     texts: Sequence[Sequence[str]]
 
@@ -35,24 +35,21 @@ def draw_panels(
     title: str,
     scale: str,
     colours: str,
-    players: Sequence[str] = ("max action", "min action"),
+    axis_titles: Sequence[str],
     least: float | None = None,
 ) -> Figure:
     """Draw the panels on one scale of colours, which starts at `least` if that is given."""
-    n_max, n_min = np.max([panel.values.shape for panel in panels], axis=0)
-    left, below = (
-        0.07 * max(len(clipped(name)) for names in side for name in names)
-        for side in (
-            [panel.max_actions for panel in panels],
-            [panel.min_actions for panel in panels],
-        )
-    )
+    n_rows, n_columns = np.max([panel.values.shape for panel in panels], axis=0)
+    left = 0.07 * max(len(clipped(name)) for panel in panels for name in panel.rows)
+    below = 0.07 * max(len(clipped(name, 60)) for panel in panels for name in panel.columns)
+    two_lines = any("\n" in text for panel in panels for row in panel.texts for text in row)
+    wide, tall = (0.85, 0.5) if two_lines or max(n_rows, n_columns) <= 6 else (0.5, 0.3)
     heading = 0.075 * max(len(clipped(panel.title, 44)) for panel in panels)
-    width, slanted = max(0.85 * n_min + left + 0.3, heading), below > 0.85
+    width, slanted = max(wide * n_columns + left + 0.3, heading), below > wide
     across = min(len(panels), max(int(_PAGE_INCHES / width), 1))
     down = math.ceil(len(panels) / across)
     across = math.ceil(len(panels) / down)
-    height = 0.5 * n_max + 0.65 + 0.6 * below * slanted
+    height = tall * n_rows + 0.65 + 0.6 * below * slanted
     size = max(across * width + 1.3, 6.8), max(down * height + 1.0, 3.6)
     figure = Figure(figsize=size, layout="constrained")
     values = np.concatenate([panel.values.ravel() for panel in panels])
@@ -64,12 +61,12 @@ def draw_panels(
         for (a, b), value in np.ndenumerate(panel.values):
             colour = "white" if norm(value) > 0.6 else "black"
             axes.text(b, a, panel.texts[a][b], ha="center", va="center", fontsize=8, color=colour)
-        rows, columns = ([*map(clipped, names)] for names in panel[1:3])
+        rows, columns = [*map(clipped, panel.rows)], [clipped(name, 60) for name in panel.columns]
         axes.set_yticks(range(len(rows)), rows, fontsize=8, **AS_TEXT)
         axes.set_xticks(range(len(columns)), columns, fontsize=8, **tilt, **AS_TEXT)
         axes.set_title(clipped(panel.title, 44), fontsize=9, y=1, **AS_TEXT)
     figure.colorbar(image, ax=all_axes, aspect=15 + 5 * down).set_label(scale, **AS_TEXT)
     figure.suptitle(title, fontsize=11, **AS_TEXT)
-    figure.supylabel(clipped(players[0], 40), fontsize=10, **AS_TEXT)
-    figure.supxlabel(clipped(players[1], 40), fontsize=10, **AS_TEXT)
+    figure.supylabel(clipped(axis_titles[0], 40), fontsize=10, **AS_TEXT)
+    figure.supxlabel(clipped(axis_titles[1], 40), fontsize=10, **AS_TEXT)
     return figure

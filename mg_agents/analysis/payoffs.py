@@ -102,9 +102,8 @@ class Payoffs:
             for m in self.main(states)
         ]
         title = "Estimated payoffs to max, and their numbers of rows"
-        title += f" ({len(panels)} of {len(self.matrices):,} states)" * (
-            states < len(self.matrices)
-        )
+        if states < len(self.matrices):
+            title += f" ({len(panels)} of {len(self.matrices):,} states)"
         return draw_panels(panels, title, "payoff", "Blues", self.players)
 
     def __str__(self) -> str:

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
 
-from mg_agents.cli.arguments import parse
+from mg_agents.cli.arguments import add_switch, parse
 from mg_agents.cli.flags import with_flags
 from mg_agents.cli.outputs import protecting
 
@@ -43,9 +43,7 @@ def build_parser() -> argparse.ArgumentParser:
         command.set_defaults(run=module.run, command=command, outputs=lambda _: [])
         if hasattr(module, "outputs"):
             command.set_defaults(outputs=module.outputs)
-            command.add_argument(
-                "--overwrite", action="store_true", help="replace an output file of your own"
-            )
+            add_switch(command, "--overwrite", "replace an output file of your own")
     return parser
 
 

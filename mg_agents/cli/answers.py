@@ -1,11 +1,11 @@
 """Printing the advice, its error bars and its gain, for `fit`, `evaluate` and `inspect`."""
 
 import argparse
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from mg_agents.cli.arguments import Options, add_list
 from mg_agents.cli.data import Source, reading_options
-from mg_agents.cli.summaries import say
+from mg_agents.cli.summaries import say, show_table
 
 if TYPE_CHECKING:
     from mg_agents import Comparison
@@ -22,7 +22,7 @@ def add_estimates(parser: argparse.ArgumentParser) -> None:
     """Add the options of the error bars."""
     group = parser.add_argument_group("the error bars")
     group.add_argument("--level", type=_level, default=0.95, help="confidence (default: 0.95)")
-    add_seed(group.add_argument)
+    add_seed(group)
     group.add_argument(
         "--estimates",
         action=argparse.BooleanOptionalAction,
@@ -30,32 +30,27 @@ def add_estimates(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_seed(add_argument: Callable[..., object]) -> None:
-    """Add `--seed` to a parser or to one of its groups."""
+def add_seed(options: Options) -> None:
+    """Add `--seed`."""
 
     def seed(text: str) -> int:
         if int(text) < 0:
             raise ValueError(text)
         return int(text)
 
-    add_argument("--seed", type=seed, default=0, help="seeds the resampling (default: 0)")
+    options.add_argument("--seed", type=seed, default=0, help="seeds the resampling (default: 0)")
 
 
-def add_player(add_argument: Callable[..., object]) -> None:
-    """Add `--player` to a parser or to one of its groups."""
-    add_argument("--player", choices=("max", "min"), default="max", help="your side (default: max)")
+def add_player(options: Options) -> None:
+    """Add `--player`."""
+    options.add_argument(
+        "--player", choices=("max", "min"), default="max", help="your side (default: max)"
+    )
 
 
 def add_comparison(parser: argparse.ArgumentParser) -> None:
     """Add `--compare`."""
-    parser.add_argument(
-        "--compare",
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="COLUMN",
-        help="test whether these columns matter, given the rest of the state",
-    )
+    add_list(parser, "--compare", "test whether these columns matter, given the rest of the state")
 
 
 def _level(text: str) -> float:
@@ -94,57 +89,47 @@ def with_error_bars(source: Source, briefing: "Briefing") -> bool:
 def print_advice(briefing: "Briefing", name: str, error_bars: bool) -> None:
     """Print the strategy in the main states, with the number of rows behind each action."""
     from mg_agents.analysis.briefing import ADVICE_HEADER, advice_cells
-    from mg_envs._support.text import print_table
     from mg_envs.spec.players import PLAYERS
 
     title = f"{name} plays" if briefing.places[0].step else f"{name} opens with"
     if not error_bars:
-        say(f"{title}:", gap=True)
         rows = [
             (state, player, *rest)
             for player in PLAYERS
             for state, *rest in briefing.play(briefing.policies[player], player, _MOST_LINES // 2)
         ]
-        print_table(("state", "player", "action", "play", "rows"), rows)
+        show_table(title, ("state", "player", "action", "play", "rows"), rows)
         return
     advice = briefing.advice(_MOST_LINES)
     shown, states = advice["state"].nunique(), len(briefing.places)
-    say(title + f" (in {shown} of {states:,} states)" * (shown < states) + ":", gap=True)
-    first = int(states == 1)
-    last = len(ADVICE_HEADER) - (not advice["note"].any())
-    print_table(ADVICE_HEADER[first:last], [row[first:last] for row in advice_cells(advice)])
+    title += f" (in {shown} of {states:,} states)" * (shown < states)
+    columns = slice(int(states == 1), len(ADVICE_HEADER) - (not advice["note"].any()))
+    show_table(title, ADVICE_HEADER[columns], [row[columns] for row in advice_cells(advice)])
     say('"Play" is the advised probability, and "now" is how often the data shows that action.')
 
 
 def print_certainty(briefing: "Briefing") -> None:
     """Print the intervals for the value, and for what the strategy secures and concedes."""
-    from mg_envs._support.text import print_table
 
     if not isinstance(found := briefing.estimate, str):
-        say(f"Estimates, not guarantees ({found.method}):", gap=True)
+        header = "the game's value", "max secures", "min concedes", "their gap"
         figures = found.value, found.secures, found.concedes, found.gap
-        print_table(("the game's value", "max secures", "min concedes", "their gap"), [figures])
-        say(
-            '"Secures" and "concedes" are against a best reply: an opponent who knows the strategy.'
-        )
+        show_table(f"Estimates, not guarantees ({found.method})", header, [figures])
+        say('"Secures" and "concedes" assume an opponent who knows the strategy (a best reply).')
 
 
 def print_gain(briefing: "Briefing") -> None:
     """Print what each side earns now, and what it would gain by switching."""
-    from mg_envs._support.text import print_table
 
     if isinstance(gain := briefing.gain, str):
         say(f"No estimate of the gain. {gain}", gap=True)
         return
-    say(
-        "What each side would gain by switching alone (in its own rewards, on held-out rows):",
-        gap=True,
-    )
+    title = "What each side would gain by switching alone (in its own rewards, on held-out rows)"
     rows = [
         (briefing.names[side.player], side.earns_now, side.against_current, side.against_best_reply)
         for side in (gain.max, gain.min)
     ]
-    print_table(("", "earns now", "against today's play", "against a best reply"), rows)
+    show_table(title, ("", "earns now", "against today's play", "against a best reply"), rows)
     say(gain.verdict)
     if any(side.against_current.high < 0 for side in (gain.max, gain.min)):
         say("This strategy aims at safety. To beat today's opponent, use `markov-games exploit`.")

@@ -8,7 +8,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     from mg_envs import Game
@@ -17,6 +17,12 @@ if TYPE_CHECKING:
 
 _NEGATIVE = re.compile(r"-\.?\d|-inf$")
 _LISTS = ("--state", "--next-state", "--episode", "--group", "--covariates", "--where", "--compare")
+
+
+class Options(Protocol):
+    """A parser, or one of its groups."""
+
+    def add_argument(self, *flags: str, **options: Any) -> argparse.Action: ...
 
 
 def parse(parser: argparse.ArgumentParser, words: Sequence[str]) -> argparse.Namespace:
@@ -46,17 +52,27 @@ def _before_files(words: Sequence[str]) -> Iterator[str]:
             taken += bool(option)
 
 
+def add_switch(options: Options, flag: str, help: str, **more: Any) -> None:
+    """Add an option that takes no value."""
+    options.add_argument(flag, action="store_true", help=help, **more)
+
+
+def add_list(options: Options, flag: str, help: str, metavar: str = "COLUMN", **more: Any) -> None:
+    """Add an option that takes several values, and may be repeated. List it in `_LISTS` too."""
+    options.add_argument(flag, nargs="+", action="extend", metavar=metavar, help=help, **more)
+
+
 def add_game(parser: argparse.ArgumentParser) -> None:
     """Add the game's id, and `--set` for its arguments."""
     parser.add_argument(
         "game", metavar="ID", help="a game from `markov-games list`, or package.module:function"
     )
-    add_settings(parser.add_argument)
+    add_settings(parser)
 
 
-def add_settings(add_argument: Callable[..., object]) -> None:
-    """Add `--set`, for the arguments of a game, to a parser or to one of its groups."""
-    add_argument(
+def add_settings(options: Options) -> None:
+    """Add `--set`, for the arguments of a game."""
+    options.add_argument(
         "--set",
         type=_setting,
         action="append",

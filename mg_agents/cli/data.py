@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from mg_agents.cli.arguments import add_settings, chosen_game
+from mg_agents.cli.arguments import add_list, add_settings, add_switch, chosen_game
 from mg_agents.cli.flags import flag, with_flags
 
 if TYPE_CHECKING:
@@ -33,12 +33,8 @@ _NEEDED = ("max_action", "min_action", "reward")
 
 def add_data(parser: argparse.ArgumentParser, *, optional: bool = False) -> None:
     """Add the data's path, a log's columns, and the game if it is known."""
-    parser.add_argument(
-        "data",
-        metavar="DATA",
-        nargs="?" if optional else None,
-        help="a log (CSV, TSV, .xlsx, Parquet or Feather), a stored dataset, or a folder of shards",
-    )
+    text = "a log (CSV, TSV, .xlsx, Parquet or Feather), a stored dataset, or a folder of shards"
+    parser.add_argument("data", metavar="DATA", nargs="?" if optional else None, help=text)
     columns = parser.add_argument_group(
         "the columns of a log",
         "A column whose header is the option's own name, such as next_state, needs no option.\n"
@@ -61,23 +57,13 @@ def add_data(parser: argparse.ArgumentParser, *, optional: bool = False) -> None
     columns.add_argument(
         "--order", metavar="COLUMN", help="like --step, where a gap never means a missing row"
     )
-    columns.add_argument(
-        "--group", **several, help="rows that may depend on each other, such as one kicker's"
-    )
-    columns.add_argument(
-        "--covariates",
-        **several,
-        type=_covariate,
-        help="numeric columns to add to the state: yards (cut into four ranges), or yards=3,7",
-    )
+    add_list(columns, "--group", "rows that may depend on each other, such as one kicker's")
+    text = "numeric columns to add to the state: yards (cut into four ranges), or yards=3,7"
+    add_list(columns, "--covariates", text, type=_covariate)
     _add_rows(parser)
     columns.add_argument("--sheet", metavar="NAME", help="the sheet to read in a workbook")
-    columns.add_argument(
-        "--exact-labels", action="store_true", help="accept a likely typo or a rare NA as a label"
-    )
-    columns.add_argument(
-        "--exact-rewards", action="store_true", help="with --count: rewards are not averages"
-    )
+    add_switch(columns, "--exact-labels", "accept a likely typo or a rare NA as a label")
+    add_switch(columns, "--exact-rewards", "with --count: rewards are not averages")
     columns.add_argument(
         "--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: '.' or ','"
     )
@@ -88,28 +74,18 @@ def add_data(parser: argparse.ArgumentParser, *, optional: bool = False) -> None
     known.add_argument(
         "--game", metavar="ID", help="a game from `markov-games list`, or package.module:function"
     )
-    add_settings(known.add_argument)
+    add_settings(known)
     unset = dict.fromkeys((*_RULES, "stationary", "reward_range", "return_range"))
     parser.set_defaults(**unset, with_flags=partial(with_flags, command=parser))
 
 
 def _add_rows(parser: argparse.ArgumentParser) -> None:
     rows = parser.add_argument_group("the rows of a log")
-    rows.add_argument(
-        "--where",
-        nargs="+",
-        action="extend",
-        metavar="CONDITION",
-        help="keep the rows that meet them all: season=2023,2024 'play!=punt' 'yards<=10'",
-    )
-    rows.add_argument(
-        "--skip-incomplete", action="store_true", help="skip and count the rows that lack a value"
-    )
-    rows.add_argument(
-        "--assume-representative",
-        action="store_true",
-        help="state that whether a row was left out has nothing to do with how it turned out",
-    )
+    text = "keep the rows that meet them all: season=2023,2024 'play!=punt' 'yards<=10'"
+    add_list(rows, "--where", text, "CONDITION")
+    add_switch(rows, "--skip-incomplete", "skip and count the rows that lack a value")
+    text = "state that whether a row was left out has nothing to do with how it turned out"
+    add_switch(rows, "--assume-representative", text)
 
 
 def _covariate(text: str) -> tuple[str, list[float] | None]:
@@ -131,12 +107,8 @@ def add_assumptions(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--terminal", nargs="*", metavar="STATE", help="next states that end the episode"
     )
-    group.add_argument(
-        "--complete",
-        action="store_true",
-        default=None,
-        help="state that the log shows every state, and every action that is allowed in each",
-    )
+    text = "state that the log shows every state, and every action that is allowed in each"
+    add_switch(group, "--complete", text, default=None)
     pooling = group.add_mutually_exclusive_group()
     for option, value, text in (
         ("--by-step", False, "the rules change from step to step: keep the steps apart"),

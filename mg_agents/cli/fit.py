@@ -9,9 +9,10 @@ game has a horizon. The same data always gives the same strategy.
 """
 
 import argparse
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from mg_agents.cli import answers, certificate, foreign, summaries
+from mg_agents.cli.arguments import add_switch
 from mg_agents.cli.data import Source, add_assumptions, add_data, chosen_source
 from mg_agents.cli.outputs import Output
 from mg_agents.cli.summaries import save_plot, say
@@ -38,22 +39,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     learner.add_argument(
         "--agent", choices=AGENTS, default="posterior", help="the learner (default: %(default)s)"
     )
-    learner.add_argument(
-        "--certified", action="store_true", help="hold out episodes to tighten the certificate"
-    )
-    parser.add_argument(
-        "--independent", action="store_true", help="with --certified: state that nobody adapted"
-    )
-    parser.add_argument(
-        "--features", action="store_true", help="learn a linear trend in each covariate"
-    )
+    add_switch(learner, "--certified", "hold out episodes to tighten the certificate")
+    add_switch(parser, "--independent", "with --certified: state that nobody adapted")
+    add_switch(parser, "--features", "learn a linear trend in each covariate")
     parser.add_argument(
         "--plot-strategy", metavar="FILE", help="plot the strategy as PNG, SVG or PDF"
     )
     answers.add_comparison(parser)
     report = parser.add_argument_group("the report")
     report.add_argument("--report", metavar="HTML", help="save every answer as one page")
-    answers.add_player(report.add_argument)
+    answers.add_player(report)
     report.add_argument("--units", help="a reward's units, such as goals (default: its header)")
     report.add_argument(
         "--risk", type=float, help="as for `exploit` (default: the risk of current play)"
@@ -138,16 +133,12 @@ def _learner(source: Source) -> "OfflineLearner":
     return kind(source.knowledge, features=features, pool=source.arguments.stationary, **options)
 
 
-def _certifying(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(arguments, name) for name in ("delta", "assume_simultaneous", "outcomes")}
-
-
 def _certified(source: Source) -> "CertifiedFit":
     from mg_agents import fit_certified
 
     data = source.counts if source.data is None else source.data
     given = source.arguments
-    options = _certifying(given) | {"independent": given.independent}
+    options = certificate.certifying(given) | {"independent": given.independent}
     return fit_certified(source.knowledge, data, given.seed, **options)
 
 
@@ -165,6 +156,6 @@ def _show(
     from mg_agents.analysis.report import LogReport
 
     reader = arguments.player, arguments.risk, arguments.units
-    certain = certified, _certifying(arguments)
+    certain = certified, certificate.certifying(arguments)
     LogReport(briefing, *reader, comparison, *certain, arguments.with_flags).save(arguments.report)
     say(f"Saved the report as {arguments.report}")

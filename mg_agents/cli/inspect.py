@@ -4,6 +4,7 @@ import argparse
 from typing import cast
 
 from mg_agents.cli import answers
+from mg_agents.cli.arguments import add_switch
 from mg_agents.cli.data import Source, add_assumptions, add_data, chosen_source
 from mg_agents.cli.outputs import Output
 from mg_agents.cli.summaries import print_thinnest, save_plot, say
@@ -13,9 +14,7 @@ _IN_COLUMN_LINES = ("unused_columns", "where", "left_out", "covariates")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_data(parser)
-    parser.add_argument(
-        "--payoffs", action="store_true", help="print the payoff matrices, with their counts"
-    )
+    add_switch(parser, "--payoffs", "print the payoff matrices, with their counts")
     parser.add_argument("--plot", metavar="FILE", help="save those matrices as PNG, SVG or PDF")
     answers.add_comparison(parser)
     add_assumptions(parser)

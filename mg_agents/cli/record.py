@@ -8,7 +8,7 @@ import argparse
 import secrets
 from typing import Any
 
-from mg_agents.cli.arguments import add_game, chosen_environment
+from mg_agents.cli.arguments import add_game, add_switch, chosen_environment
 from mg_agents.cli.outputs import Output
 from mg_agents.cli.summaries import print_mismatches, say
 
@@ -17,12 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_game(parser)
     parser.add_argument("--out", required=True, help="a .parquet, .csv or .tsv file, or a folder")
     parser.add_argument("--episodes", type=int, default=10_000, metavar="K", help="default: 10000")
-    parser.add_argument(
-        "--max-steps",
-        type=int,
-        metavar="N",
-        help="cut off each episode there (default: the horizon, or the game's step limit)",
-    )
+    text = "cut off each episode there (default: the horizon, or the game's step limit)"
+    parser.add_argument("--max-steps", type=int, metavar="N", help=text)
     play = parser.add_mutually_exclusive_group()
     play.add_argument(
         "--behaviour", help="uniform (the default), nash, epsilon, unilateral, skewed or paper"
@@ -38,9 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--shard-episodes", type=int, metavar="K", help="write a folder, with K episodes a file"
     )
-    parser.add_argument(
-        "--stepwise", action="store_true", help="play through the environment, not in bulk"
-    )
+    add_switch(parser, "--stepwise", "play through the environment, not in bulk")
 
 
 def outputs(arguments: argparse.Namespace) -> list[Output]:

@@ -6,6 +6,7 @@ The report is one HTML file. Run the same command again to resume.
 import argparse
 from pathlib import Path
 
+from mg_agents.cli.arguments import add_switch
 from mg_agents.cli.run import add_running, print_failures, running
 
 
@@ -13,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=Path, default="report", metavar="DIR", help="the folder (default: report)"
     )
-    parser.add_argument("--quick", action="store_true", help="fewer seeds and smaller sizes")
+    add_switch(parser, "--quick", "fewer seeds and smaller sizes")
     add_running(parser)
 
 

@@ -14,6 +14,7 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from mg_agents.cli.arguments import add_switch
 from mg_agents.cli.outputs import Output
 
 if TYPE_CHECKING:
@@ -36,11 +37,7 @@ def add_running(parser: argparse.ArgumentParser) -> None:
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--workers", type=int, metavar="N", help="processes (default: one a core)")
     where.add_argument("--scheduler", metavar="ADDRESS", help="use this Dask cluster instead")
-    parser.add_argument(
-        "--replace",
-        action="store_true",
-        help="discard stored runs whose settings or code differ from the present ones",
-    )
+    add_switch(parser, "--replace", "discard stored runs whose settings or code have since changed")
 
 
 def running(arguments: argparse.Namespace) -> dict[str, Any]:

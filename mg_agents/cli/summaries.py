@@ -1,6 +1,7 @@
 """What `fit`, `evaluate` and `inspect` print about data and strategies."""
 
 import textwrap
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from mg_agents.cli.data import Source
@@ -18,6 +19,14 @@ def say(text: str, *, gap: bool = False) -> None:
     from mg_envs._support.text import printable
 
     print("\n" * gap + textwrap.fill(printable(text), 100, break_on_hyphens=False), flush=True)
+
+
+def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a table under its title, after an empty line."""
+    from mg_envs._support.text import print_table
+
+    say(f"{title}:", gap=True)
+    print_table(header, rows)
 
 
 def save_plot(path: str, figure: "Figure", name: str) -> None:
@@ -59,13 +68,9 @@ def print_standings(source: Source, policies: "PolicyPair") -> None:
     from mg_envs.logs.survey import survey, untried
 
     log = None if source.data is None else source.counts
-    if source.game is None:
-        say(
-            "Against best replies, taking the data's averages as true (an estimate, not a bound):",
-            gap=True,
-        )
-    else:
-        say(f"Against best replies in {source.game.name} (exact):", gap=log is not None)
+    where = ", taking the data's averages as true (an estimate, not a bound)"
+    where = where if source.game is None else f" in {source.game.name} (exact)"
+    say(f"Against best replies{where}:", gap=log is not None)
     rows = standings(source.game or source.knowledge, policies, log)
     print_table(("", "max secures", "min concedes", "duality gap"), rows)
     if log is None:
@@ -79,8 +84,8 @@ def print_standings(source: Source, policies: "PolicyPair") -> None:
 
 def print_thinnest(facts: "Survey") -> None:
     """Print the cells with the fewest rows."""
-    from mg_envs._support.text import counted, print_table
+    from mg_envs._support.text import counted
 
     cells = f"{counted(facts.cells, 'cell')} ({facts.empty_cells:,} without rows)"
-    say(f"The thinnest of {cells}:", gap=True)
-    print_table(("state", "max action", "min action", "rows"), facts.thinnest)
+    header = "state", "max action", "min action", "rows"
+    show_table(f"The thinnest of {cells}", header, facts.thinnest)

@@ -74,10 +74,8 @@ def _flows(log: Transitions, leaving: BoolArray | bool = True) -> FloatArray:
 def _whole_episodes(log: Transitions, played: BoolArray) -> bool:
     """Return whether each step's rows are just those that the step before leads to."""
     goes_on = (log.steps < log.steps.max()) & ~log.terminal & played[log.next_states]
-    entered, left = (
-        (log.steps + 1) * len(played) + log.next_states,
-        log.steps * len(played) + log.states,
-    )
+    entered = (log.steps + 1) * len(played) + log.next_states
+    left = log.steps * len(played) + log.states
     _, visits = np.unique(np.concatenate([entered, left]), return_inverse=True)
     balance = np.concatenate([log.counts * goes_on, -log.counts * (log.steps > 0)])
     return bool(log.steps.any() and not np.bincount(visits, balance).any())

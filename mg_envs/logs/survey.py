@@ -101,6 +101,7 @@ def survey(dataset: Data, env: Described | None = None, top: int = 5) -> Survey:
     cells = np.flatnonzero(possible)
     rows = Counts.of(counts, env, pool=True, imputes=True).at(0).visits.take(cells).round()
     fewest = np.argsort(rows, kind="stable")[:top]
+    thinnest = zip(*np.unravel_index(cells[fewest], shape), rows[fewest], strict=True)
 
     def shares(player: Player) -> dict[str, float]:
         totals = np.bincount(log.actions(player), log.counts) / log.rows
@@ -114,9 +115,7 @@ def survey(dataset: Data, env: Described | None = None, top: int = 5) -> Survey:
         shares={"max": shares("max"), "min": shares("min")},
         thinnest=tuple(
             CellRows(labels.state(s), labels.action("max", a), labels.action("min", b), int(n))
-            for s, a, b, n in zip(
-                *np.unravel_index(cells[fewest], shape), rows[fewest], strict=True
-            )
+            for s, a, b, n in thinnest
         ),
     )
 

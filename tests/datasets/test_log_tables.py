@@ -194,8 +194,8 @@ def test_a_filter_keeps_the_rows_that_meet_it(read, where, rewards):
         ("y", "a sign and a value"),
         ("a!=up", "No row of column 'a'"),
         ("year=1", "Unknown column"),
-        ("y>soon", "not a number or date"),
-        ("day>5", "not a number or date"),
+        ("y>soon", "wrong kind of number or date"),
+        ("day>5", "wrong kind of number or date"),
         ("y>3000", "No row of the log is left"),
     ],
 )

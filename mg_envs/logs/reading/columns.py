@@ -92,9 +92,8 @@ def decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Return a column's plain cells."""
     if not pa.types.is_dictionary(column.type):
         return column
-    kind = (
-        pa.large_string() if column.type.value_type == pa.string_view() else column.type.value_type
-    )
+    kind = column.type.value_type
+    kind = pa.large_string() if kind == pa.string_view() else kind
     return pa.chunked_array([c.dictionary.cast(kind).take(c.indices) for c in column.chunks], kind)
 
 

@@ -68,12 +68,7 @@ def arrange(table: Table, columns: dict[str, Any]) -> IntArray | slice | None:
         timed = table.columns.keys() & {"step", "order"}
         remedy = _BROKEN if timed else _TIME_LIMIT
         broken = (next_states[order][:-1] != following) & (gaps == 1)
-        refuse(
-            broken,
-            False,
-            "next_state",
-            f"The next row of its episode has a different state. {remedy}",
-        )
+        refuse(broken, False, "next_state", f"Its next row has a different state. {remedy}")
     return order
 
 

@@ -41,10 +41,8 @@ def _states(table: Table, columns: dict[str, Any], game: Any) -> Sequence[str]:
     coded = {"state": (here := cells.read_labels(table, "state"))}
     if "next_state" in table.columns:
         there = cells.read_labels(table, "next_state", may_be_empty=True)
-        coded = {
-            "state": cells.whole_like(here, there),
-            "next_state": cells.whole_like(there, here),
-        }
+        coded["state"] = cells.whole_like(here, there)
+        coded["next_state"] = cells.whole_like(there, here)
     used = [name for column in coded.values() for name in column.names if name]
     names = in_order(used) if game is None else state_names(game, used)
     columns |= {f"{role}s": cells.indices(table, role, own, names) for role, own in coded.items()}

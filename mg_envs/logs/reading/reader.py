@@ -133,16 +133,14 @@ def read_with_columns(
         table, columns, notes = _rows_in_use(table, given, filters, list(cuts.values()))
         columns |= _numeric_columns(table, columns.get("episodes"))
         numbers = {role: _extra(table, role, columns) for role in table.parts("compare")}
-        labels = labelled(
-            table, columns, game, checked * (known is None and not given.exact_labels)
-        )
+        checked *= known is None and not given.exact_labels
+        labels = labelled(table, columns, game, checked)
         bar.update()
         play_order = arrange(table, columns)
         del table  # This frees its memory before the sorting.
         labels = mark_ends(columns, labels, known)
-        notes["averages"] = (
-            "counts" in columns and _repeat_rows(columns) and not given.exact_rewards
-        )
+        if "counts" in columns:
+            notes["averages"] = _repeat_rows(columns) and not given.exact_rewards
         notes["groups_differ"] = "groups" in columns and groups_differ(
             *(columns[name] for name in ("groups", "rewards", *_CELL))
         )

@@ -84,10 +84,7 @@ def _compared(table: Table, role: str, condition: Condition) -> BoolArray:
     if limit is None:
         limit = pd.to_numeric(condition.values[0], errors="coerce")
     if pd.isna(limit) or np.asarray(limit).dtype.kind not in values.dtype.kind + "if":
-        raise ValueError(
-            f"In where=, the limit in {str(condition)!r:.80} is not a number or date like those in "
-            "its column."
-        )
+        raise ValueError(f"In where=, {str(condition)!r:.80} has the wrong kind of number or date.")
     passed = np.zeros(len(table), np.bool_)
     passed[filled] = _COMPARISONS[condition.sign](values, limit)
     return passed
@@ -96,9 +93,8 @@ def _compared(table: Table, role: str, condition: Condition) -> BoolArray:
 def marked(table: Table, role: str, pattern: str = "^$") -> BoolArray:
     """Return a mask of the rows whose cell matches `pattern`, or by default is empty."""
     text = pc.utf8_trim_whitespace(entries(table.columns[role]).cast(pa.large_string()))
-    return by_row(
-        table.columns[role], np.asarray(pc.match_substring_regex(text.fill_null(""), pattern))
-    )
+    matches = pc.match_substring_regex(text.fill_null(""), pattern)
+    return by_row(table.columns[role], np.asarray(matches))
 
 
 def lacking(table: Table, role: str, exact_labels: bool = False) -> BoolArray:
