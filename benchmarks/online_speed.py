@@ -5,11 +5,14 @@ python -m benchmarks.online_speed
 
 import subprocess
 import sys
+import time
 
 import numpy as np
+import torch
 from scipy.optimize import linprog
+from threadpoolctl import threadpool_limits
 
-from benchmarks.harness import Row, duration, report, seconds, speedup
+from benchmarks.harness import Row, duration, report, side_by_side, speedup
 from benchmarks.online_regret import SMALL
 from mg_agents import KernelCCEVTR, KernelCCEVTRPlus, NeuralCCEVTR
 from mg_envs import make
@@ -47,10 +50,8 @@ def plain_agent(env, episodes, radius_scale):
             q = []
             for side, sign in enumerate((1, -1)):
                 phi = np.moveaxis(basis @ values[h + 1, side], 0, -1) / np.sqrt(size)
-                inverse, log_det = (
-                    np.linalg.inv(grams[h, side]),
-                    np.linalg.slogdet(grams[h, side])[1],
-                )
+                inverse = np.linalg.inv(grams[h, side])
+                log_det = np.linalg.slogdet(grams[h, side])[1]
                 square = 2 * log_det + 2 + 4 * np.log(2 * horizon / 0.05) + 2 * size / horizon**2
                 bonus = (
                     radius_scale * horizon * np.sqrt(square * np.sum(phi @ inverse * phi, axis=-1))
@@ -74,46 +75,55 @@ def plain_agent(env, episodes, radius_scale):
     return np.array(bounds)
 
 
-def episode_time(kind, env, episodes, repeats=3):
-    def learn(count=episodes):
-        kind(env, seed=0).learn(count, show_progress=False)
+def learning(kind, env, episodes):
+    return lambda: kind(env, seed=0).learn(episodes, show_progress=False)
 
-    learn(2)
-    return seconds(learn, repeats, warm_up=False) / episodes
+
+def cpu_seconds(work):
+    start = time.process_time()
+    work()
+    return time.process_time() - start
 
 
 def against_numpy(name, sizes, episodes):
-    env = make("LinearMixture-v0", **sizes)
+    env, count = make("LinearMixture-v0", **sizes), episodes // 100
     # With no bonus the first plan has one value, however ties between CCEs are broken.
     ours = KernelCCEVTR(env, radius="paper", radius_scale=0).learn(1, show_progress=False).chosen
     np.testing.assert_allclose(plain_agent(env, 1, 0.0)[0], (ours.lower, ours.upper), atol=1e-6)
-    count = episodes // 100
-    peer = seconds(lambda: plain_agent(env, count, 0.05), 2, warm_up=False) / count
-    for kind in (KernelCCEVTR, KernelCCEVTRPlus):
+    kinds = KernelCCEVTR, KernelCCEVTRPlus
+    works = (learning(kind, env, episodes) for kind in kinds)
+    peer, *times = side_by_side(lambda: plain_agent(env, count, 0.05), *works, repeats=3)
+    for kind, own in zip(kinds, times, strict=True):
         job = f"{kind.__name__} episode, {name}, v NumPy with linprog"
-        yield speedup(job, episode_time(kind, env, episodes), peer, 200)
+        yield speedup(job, own / episodes, peer / count, 200)
 
 
 def longer_run(kind, id, sizes, episodes):
+    """Ten short runs stand against one long one, so that a busy spell is as likely in either."""
     env = make(id, **sizes)
-    short, long = episode_time(kind, env, episodes, 2), episode_time(kind, env, 10 * episodes, 1)
+    once = learning(kind, env, episodes)
+    works = lambda: [once() for _ in range(10)], learning(kind, env, 10 * episodes)
+    once()
+    short, long = (cpu_seconds(work) for work in works)
     job = f"{kind.__name__}, {id}, time for 10x the episodes"
     return Row(job, 10 * long / short, at_most=12, detail=f"from {episodes:,}")
 
 
 def larger_games(kind, sizes, episodes):
-    """The job is the H - 1 tables [d, S, A, B, S] that a plan reads; a fifth more is noise."""
-    usual = episode_time(kind, make("LinearMixture-v0", **sizes), episodes)
-    for name, size in sizes.items():
+    """A plan reads H - 1 tables [d, S, A, B, S]. Each bound is their growth, plus a fifth."""
+    changes = [{}, *({name: 10 * size} for name, size in sizes.items())]
+    works = (learning(kind, make("LinearMixture-v0", **sizes | c), episodes) for c in changes)
+    usual, *times = np.array(side_by_side(*works, repeats=2)) / episodes
+    for (name, size), larger in zip(sizes.items(), times, strict=True):
         limit = {"n_states": 100, "dimension": 10, "horizon": (10 * size - 1) / (size - 1)}[name]
-        env = make("LinearMixture-v0", **sizes | {name: 10 * size})
-        larger = episode_time(kind, env, episodes, 1)
         job = f"{kind.__name__} episode, time for 10x {name}"
         detail = f"{duration(usual)} to {duration(larger)}"
         yield Row(job, larger / usual, at_most=round(1.2 * limit), detail=detail)
 
 
+@threadpool_limits.wrap(1)
 def run() -> list[Row]:
+    torch.set_num_threads(1)  # Idle threads spin, which CPU time would count.
     peak = float(subprocess.check_output([sys.executable, "-c", _PEAK_MEMORY]))
     return [
         *against_numpy("mixture", {}, 2000),

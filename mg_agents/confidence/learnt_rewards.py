@@ -1,4 +1,4 @@
-"""Bounds on the mean rewards: a table that was told, or one that is learnt cell by cell."""
+"""Bounds on the mean rewards, from a table that the agent is given or from what it observes."""
 
 import numpy as np
 
@@ -16,24 +16,24 @@ def told_rewards(table: FloatArray, error: float) -> FloatArray:
     return table.reshape(len(table), 1, -1) + np.array([[error], [-error]])
 
 
-def exact_within(known: Knowledge) -> float:
-    """Return how far a reward is stated to lie from its mean at most, or infinity."""
+def noise_limit(known: Knowledge) -> float:
+    """Return the stated limit on a reward's distance from its mean, or else infinity."""
     stated = known.exact_rewards and not {"exact_rewards", "reward_noise"} & set(known.guesses)
     return known.reward_noise if stated else np.inf
 
 
 class LearntRewards:
-    """An interval for the mean of each cell and step, all of which hold at all times on `budget`.
+    """Intervals for each cell's mean reward. All hold at all times, within the chance `budget`.
 
     Attributes:
         bounds: upper and lower, `[H, 2, Z]`. A stationary game's steps share one layer.
-        totals: each cell's count, mean, scatter and extremes, `[H, Z, 5]`.
+        totals: each cell's count, mean, sum of squared deviations and extremes, `[H, Z, 5]`.
     """
 
     def __init__(self, known: Knowledge, budget: Budget) -> None:
         pooled = known.stationary and "stationary" not in known.guesses
         layers, cells = 1 if pooled else known.stages, known.playable().size
-        self._range, self._noise = np.array(known.reward_range), exact_within(known)
+        self._range, self._noise = np.array(known.reward_range), noise_limit(known)
         noise = 0.0 if "reward_noise" in known.guesses else known.reward_noise
         self.bounds = np.empty((layers, 2, cells))
         self.bounds[:, 0], self.bounds[:, 1] = self._range[1] - noise, self._range[0] + noise
@@ -41,7 +41,7 @@ class LearntRewards:
         self._nats = budget.split(layers * int(known.playable().sum())).nats
 
     def update(self, steps: IntArray, cells: IntArray, rewards: FloatArray) -> str | None:
-        """Take in some rows, in any order. Return what they contradict, if anything."""
+        """Add rows, in any order. If a cell's intervals stop overlapping, describe that."""
         layers, (low, high) = steps % len(self.bounds), self._range
         _add(self.totals, layers, cells, rewards)
         (count, mean, scatter, least, most), span = self.totals[layers, cells].T, high - low or 1.0
@@ -54,7 +54,7 @@ class LearntRewards:
             lower = np.maximum(lower, low + span * room[1])
         self.bounds[layers, :, cells] = np.where(lower > upper, mean, [upper, lower]).T
         wrong = steps[lower > upper + (1e-6 * span + 1e-13 * max(abs(low), abs(high)))]
-        return f"the rewards at step {wrong[-1]} do not keep to one mean" if len(wrong) else None
+        return f"the rewards at step {wrong[-1]} do not have a single mean" if len(wrong) else None
 
 
 @compiled()

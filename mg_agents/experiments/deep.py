@@ -7,9 +7,9 @@ from mg_envs import GameEnv, PolicyPair
 
 
 class SweptNashDQN:
-    """Counts its budget in episodes, as the other agents do. `options` go to `NashDQN`.
+    """`NashDQN` with a budget in episodes, as the other agents have. `options` go to `NashDQN`.
 
-    It plays compiled copies of the game rather than `env` itself, so it reports what it `played`.
+    It plays compiled copies of the game rather than `env`, so it counts its own steps in `played`.
     Several episodes can end at once, which may take it a little past its budget.
     """
 
@@ -20,7 +20,7 @@ class SweptNashDQN:
         self.model = mg_agents.NashDQN(policy, env.game, seed, **options)
 
     def learn(self, episodes: int, callback: object = None) -> None:
-        """Play `episodes` more. Its policy changes within an episode, so none is reported."""
+        """Play more episodes. `callback` is not called, as the policy changes within an episode."""
         self._asked += episodes
         left = max(self._asked - self.model.episodes, 0)
         self.model.learn(left, reset_num_timesteps=False, count_episodes=True)

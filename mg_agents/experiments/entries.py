@@ -21,8 +21,7 @@ from mg_envs.games.registry import check_arguments, game_factory, game_ids, make
 AGENTS = (
     "PMVI", "PosteriorMinimax", "PlugInMinimax", "BehaviourCloning", "KernelCCEVTR",
     "KernelCCEVTRPlus", "NeuralCCEVTR", "OptimisticMinimaxVI", "MinimaxQ", "NoDataMinimax",
-    "ActiveMinimax",
-    "NeuralPMVI",
+    "ActiveMinimax", "NeuralPMVI",
 )  # fmt: skip
 MAX_RUNS = 1_000_000
 
@@ -50,15 +49,15 @@ class Entry:
     def build(self, *positional: Any, seed: int) -> Any:
         """Call the factory, with `seed` if it takes one and the arguments do not fix it."""
         seeded = {"seed": seed} if "seed" in _parameters(self.factory) else {}
-        # A copy, so that a run that changes its arguments cannot affect the next.
         call = self.factory
         if self.name in game_ids():
             call = partial(make if "reveal_rewards" in self.arguments else make_game, self.name)
+        # The arguments are copied, so that a run that changes them cannot affect the next.
         return call(*positional, **{**seeded, **json.loads(as_json(self.arguments))})
 
 
 def expand(kind: str, given: Given) -> list[Entry]:
-    """Return an entry for each point of the grid of a "game" or an "agent", all checked."""
+    """Check a "game" or an "agent", and return an entry for each point of its grid."""
     table = given if isinstance(given, Mapping) else {"name": given}
     for key in table:
         if key not in _KEYS:
@@ -90,7 +89,7 @@ def expand(kind: str, given: Given) -> list[Entry]:
 def resolve(kind: str, given: Any, built_in: Mapping[str, Factory]) -> tuple[str, Factory]:
     """Return the name that results record, and the class or function."""
     if getattr(given, "__module__", None) == "mg_agents.adapters.nash_dqn.model":
-        given = "NashDQN"  # Its constructor is that of Stable-Baselines3.
+        given = "NashDQN"  # The class takes Stable-Baselines3's arguments, so it needs a wrapper.
     factory = _find(kind, given, built_in) if isinstance(given, str) else given
     if not callable(factory):
         raise ValueError(
@@ -142,7 +141,7 @@ def check_count(runs: int) -> None:
 
 
 def as_json(value: Any) -> str:
-    """Return settings as text that is the same whenever they are."""
+    """Return settings as JSON with sorted keys, so that equal settings give equal text."""
     return json.dumps(value, sort_keys=True, default=_plain)
 
 
@@ -163,7 +162,7 @@ def _settings(table: Mapping[str, Any], key: str) -> dict[str, Any]:
 
 
 def _with_none(arguments: dict[str, Any]) -> dict[str, Any]:
-    """TOML has no None, so an open-ended game has `horizon = "none"`."""
+    """Turn `horizon = "none"` into None, which TOML cannot express."""
     return arguments | {"horizon": None} if arguments.get("horizon") == "none" else arguments
 
 

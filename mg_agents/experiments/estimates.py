@@ -60,7 +60,7 @@ class Curve:
 def of_means(statistic: Callable[..., Any], *samples: FloatArray) -> SeedEstimate:
     """Return `statistic` of the means over axis 0, with a jackknife standard error and Student's t.
 
-    Whole seeds are left out in turn, so the interval allows for all that a seed's figures share.
+    Whole seeds are left out in turn, so the interval allows for correlation within a seed.
     """
     n = len(samples[0])
     with np.errstate(all="ignore"):
@@ -75,7 +75,7 @@ def of_means(statistic: Callable[..., Any], *samples: FloatArray) -> SeedEstimat
 
 
 def of_positive(statistic: Callable[..., Any], *samples: FloatArray) -> SeedEstimate:
-    """As `of_means`, but on a logarithmic scale if it can be: gaps and ratios are skewed."""
+    """Return `of_means`, on a logarithmic scale where possible: gaps and ratios are skewed."""
     logged = of_means(lambda *means: np.log(statistic(*means)), *samples)
     if not -700 < logged.low <= logged.high < 700:
         return of_means(statistic, *samples)

@@ -21,7 +21,7 @@ _under_way: list[tuple[ExitStack, int]] = []
 
 @contextmanager
 def isolated(seed: int) -> Iterator[None]:
-    """Isolate the block. That covers torch even if the block is the first to import it."""
+    """Run the block on one thread with seeded generators, even torch's if it imports torch."""
     with _ONE_RUN_AT_A_TIME, ExitStack() as restore:
         _under_way.append((restore, seed))
         restore.callback(_under_way.pop)
@@ -39,7 +39,7 @@ def isolated(seed: int) -> Iterator[None]:
 
 @lru_cache(maxsize=1)
 def thread_pools(n_modules: int) -> ThreadpoolController:
-    """Finding the pools takes longer than a small run, so it is repeated only after an import."""
+    """Return the thread pools. The search is slow, so it is repeated only if `n_modules` grows."""
     return ThreadpoolController()
 
 

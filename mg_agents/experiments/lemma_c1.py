@@ -24,7 +24,7 @@ from mg_envs.policies import Player, PolicyPair, as_tabular
 from mg_envs.spec.players import PLAYERS, sign_of
 
 # Candidates for β, as shares of the largest value. The event need not be monotone in β, since the
-# values depend on it, so they are tried from below and not bisected from the start.
+# values depend on it, so the candidates are tried in increasing order before any bisection.
 _CANDIDATES = np.append(0.0, np.geomspace(1e-4, 1e4, 195))
 _BISECTIONS = 20
 _ROUNDING = 1e-12

@@ -12,6 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from mg_agents.experiments.estimates import Curve
+from mg_agents.experiments.regret import NO_DATA, UNIFORM
 from mg_envs._support.text import printable
 
 if TYPE_CHECKING:
@@ -79,11 +80,11 @@ class Chart:
 
     def uniform(self, curve: Curve) -> None:
         """Draw the line of uniform play."""
-        self.guide("uniform play", curve.x, curve.mean)
+        self.guide(UNIFORM, curve.x, curve.mean)
 
     def no_data(self, curve: Curve) -> None:
-        """Draw the line of a plan on the told rewards."""
-        self.guide("told rewards, no data", curve.x, curve.mean, "-.")
+        """Draw the line of `NoDataMinimax`."""
+        self.guide(NO_DATA, curve.x, curve.mean, "-.")
 
     def references(self, rows: "Results", y: str = "gap", x: str = "episodes") -> None:
         """Draw both of those lines, for the games of one online agent's rows."""
@@ -116,7 +117,7 @@ class Chart:
 
 
 def _scale(axes: Axes, curves: list[Curve], log_y: bool) -> None:
-    """Fit the axes to the means, since a band can be very wide. A zero mean rules out a log."""
+    """Fit the axes to the means, since a band can be very wide. A zero needs a linear axis."""
     means = np.concatenate([curve.mean for curve in curves] or [np.ones(1)])
     means = means[np.isfinite(means)]
     if log_y and means.size and means.min() > _ZERO * means.max():

@@ -35,7 +35,7 @@ REFERENCE_STYLES: dict[str, dict[str, Any]] = {
 
 
 def reference_policies(game: Game) -> dict[str, PolicyPair]:
-    """Return what can be played without learning. A plan needs a game that can tell its rewards."""
+    """Return uniform play and, if the game has a table of rewards, the plan without data."""
     known, pairs = game.knowledge, {UNIFORM: uniform_policies(game)}
     return pairs if known.rewards is None else pairs | {NO_DATA: plan_without_data(known)}
 
@@ -48,11 +48,15 @@ def reference_gaps(game: Game) -> tuple[float, float]:
 
 @dataclass(frozen=True, eq=False)
 class LearningCurve:
-    """Each episode's exact duality gap and the agent's own bound on it, both `[episodes]`.
+    """The course of an online agent's learning, as `measure_regret` returns it.
 
-    `uniform_gap` is the gap of uniform play, and `no_data_gap` that of `NoDataMinimax` if the game
-    can tell its rewards. `guaranteed` says whether the bounds are.
-    Differences below `rounding` are within the solvers' tolerance.
+    Attributes:
+        gaps: the exact duality gap of each episode's policies, `[episodes]`.
+        bounds: the agent's own bound on each of those gaps, `upper - lower`.
+        uniform_gap: the gap of uniform play.
+        guaranteed: whether the agent guaranteed its bounds in every episode.
+        rounding: differences below this are within the solvers' tolerance.
+        no_data_gap: the gap of `NoDataMinimax`, or NaN if the game has no table of rewards.
     """
 
     gaps: FloatArray = field(repr=False)
@@ -70,11 +74,8 @@ class LearningCurve:
     @property
     def relative_regret(self) -> float:
         """The final regret over that of uniform play; NaN where uniform play is an equilibrium."""
-        return (
-            float(self.gaps.mean() / self.uniform_gap)
-            if self.uniform_gap > self.rounding
-            else np.nan
-        )
+        solved = self.uniform_gap <= self.rounding
+        return np.nan if solved else float(self.gaps.mean() / self.uniform_gap)
 
     @property
     def violations(self) -> int:
@@ -82,7 +83,7 @@ class LearningCurve:
         return int(np.sum(self.gaps > self.bounds + 2 * self.rounding))
 
     def plot(self, title: str = "") -> "Figure":
-        """Return the gap and the regret against episodes, beside play that learns nothing."""
+        """Plot the gap and the regret against episodes, beside the two baselines."""
         from matplotlib.figure import Figure
 
         figure = Figure(figsize=(10, 4), layout="constrained")
@@ -124,7 +125,7 @@ class RegretMeter:
 
     def __call__(self, report: EpisodeReport) -> None:
         pair = report.policies
-        # Gaps are worked out later, in batches, when a policy that is code may have changed.
+        # Gaps are worked out later, by when any other kind of policy may have changed.
         fixed = all(isinstance(policy, TabularPolicy) for policy in pair)
         if pair is self._kept:
             self._repeats[-1] += 1
@@ -138,10 +139,10 @@ class RegretMeter:
             self._evaluate()
 
     def curve(self) -> LearningCurve:
-        """Return the episodes seen so far."""
+        """Return the curve of the episodes so far."""
         self._evaluate()
         uniform_gap, no_data_gap = self._references
-        # The solvers' tolerance is a share of the values' range, and rounding one of their size.
+        # The solvers' tolerance scales with the values' range, and rounding with their size.
         low, high = (known := self._game.knowledge).value_range(0)
         rounding = 1e-8 * (high - low) + 1e-13 * known.steps_left() * max(abs(low), abs(high))
         # Otherwise a plot of a solved game would magnify the rounding into a gap above its bound.
@@ -163,9 +164,9 @@ class RegretMeter:
 
 
 def measure_regret(agent: Any, game: GameLike, episodes: int, **options: Any) -> LearningCurve:
-    """Train `agent` for `episodes` more episodes, and return their exact gaps in `game`.
+    """Train an online `agent` for `episodes` more episodes, and return their exact duality gaps.
 
-    `game` may be an environment. `options` go to the agent's `learn`.
+    `game` is the true game, or one of its environments. `options` go to the agent's `learn`.
     """
     meter = RegretMeter(game)
     agent.learn(episodes, callback=meter, **options)
@@ -173,7 +174,7 @@ def measure_regret(agent: Any, game: GameLike, episodes: int, **options: Any) ->
 
 
 class _Copies(WholeModel):
-    """Several copies of a game side by side, so that one plan answers a policy in each."""
+    """Several copies of a game side by side, so that one pass finds a best reply in each."""
 
     def __init__(self, game: TabularGame, count: int) -> None:
         known, self._game = game.knowledge, game
@@ -201,7 +202,7 @@ def _duality_gaps(game: TabularGame, pairs: list[PolicyPair]) -> FloatArray:
 
 
 def _table(game: TabularGame, policy: Policy, player: Player) -> FloatArray:
-    """Return a table that fits and is legal as it is; `policy_table` checks any other policy."""
+    """Return `policy_table`, skipping its checks for a table that has the shape and is legal."""
     mask, policy = game.mask(player), matched(game, policy, player)
     table = policy.table if isinstance(policy, TabularPolicy) else np.empty(0)
     if table.shape == (game.horizon, *mask.shape) and not table.any(where=~mask):

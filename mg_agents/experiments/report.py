@@ -28,7 +28,7 @@ _SIGNATURE = "Made by markov-games reproduce"
 
 @dataclass(frozen=True)
 class Report:
-    """The HTML file, its sections by title, and the results behind them."""
+    """What `reproduce` made: the page's `path`, its `sections` by title, and the `results`."""
 
     path: Path
     sections: dict[str, Section]
@@ -38,7 +38,8 @@ class Report:
 def reproduce(out: PathLike, *, quick: bool = False, **options: Any) -> Report:
     """Run the experiments, or resume them, and write the report into the folder `out`.
 
-    `options` go to `run_sweep`. A quick report has files of its own, beside the full one's.
+    With `quick` the experiments are small, and the files' names end in "-quick". `options` go to
+    `run_sweep`. Raises `ValueError` rather than overwrite a page that is not an earlier report.
     """
     path = Path(out, f"report{'-quick' * quick}.html")
     if path.exists() and _SIGNATURE.encode() not in path.read_bytes():

@@ -31,13 +31,13 @@ _ARGUMENTS = ("game.", "agent.")
 
 
 def is_reserved(column: str) -> bool:
-    """Return whether the table has a use of its own for this name."""
+    """Return whether this is the name of a built-in column, which a measure may not use."""
     return column in (*_SETTINGS, *_FIGURES, *_RECORDS) or column.startswith(_ARGUMENTS)
 
 
 @dataclass(frozen=True, eq=False)
 class Results:
-    """Wraps a `pyarrow.Table`. `results["gap"]` is a column as an array, with NaN where empty."""
+    """A sweep's results, as a `pyarrow.Table`. `results["gap"]` is a column, NaN where empty."""
 
     table: pa.Table
 
@@ -129,7 +129,7 @@ class Results:
         return self._reference("uniform_gap", y, x)
 
     def no_data(self, y: str = "gap", x: str = "episodes") -> Curve:
-        """Return the same for a plan on the told rewards with no data. Online runs record it."""
+        """Return the "gap" or the "regret" of `NoDataMinimax`, which online runs record."""
         return self._reference("no_data_gap", y, x)
 
     def _reference(self, column: str, y: str, x: str) -> Curve:
@@ -162,14 +162,9 @@ class Results:
                 if len((curve := own.curve(y)).samples):
                     chart.line(agent, curve)
             if y in ("gap", "regret"):
-                by_seed, sizes = (
-                    rows.to_pandas().groupby("seed").first(),
-                    np.unique(rows["episodes"]),
-                )
-                for column, draw in (
-                    ("uniform_gap", chart.uniform),
-                    ("no_data_gap", chart.no_data),
-                ):
+                by_seed = rows.to_pandas().groupby("seed").first()
+                sizes = np.unique(rows["episodes"])
+                for column, draw in ("uniform_gap", chart.uniform), ("no_data_gap", chart.no_data):
                     if column in by_seed and np.isfinite(gap := by_seed[column].mean()):
                         draw(Curve(sizes, gap * sizes[None] ** (y == "regret")))
         return chart.figure()

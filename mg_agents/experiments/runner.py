@@ -122,7 +122,7 @@ def _stored(out: PathLike, journal: sqlite3.Connection) -> dict[tuple[str, str],
 def _reusable(
     found: dict[tuple[str, str], RunRecord], wanted: dict[str, Run], out: PathLike, replace: bool
 ) -> dict[str, RunRecord]:
-    """Return the runs that this sweep can use, by their keys. Losing any other needs `replace`."""
+    """Return the stored runs that this sweep can use. Discarding the others needs `replace`."""
     usable = {k: found[k, code] for k, code in found if k in wanted and wanted[k].made_by(code)}
     if (foreign := {key for key, _ in found} - usable.keys()) and not replace:
         cause = "were made before a change to your code, or by another release of markov-games"

@@ -1,4 +1,4 @@
-"""Telling whether the user's code has changed since a run was made."""
+"""Digests of the user's code, which show whether it has changed since a run was made."""
 
 import ast
 import builtins
@@ -43,7 +43,7 @@ def source_digest(target: Callable[..., Any], verbatim: bool = False) -> str:
 
 
 def is_imported(target: Callable[..., Any]) -> bool:
-    """Return whether a worker imports `target`. What a script or notebook defines is sent to it."""
+    """Return whether a worker imports `target`, rather than being sent a script's own code."""
     return target.__module__ != "__main__" and _package(target) is not builtins
 
 
@@ -59,6 +59,7 @@ def _files(module: ModuleType) -> list[Path]:
 
 
 def _bare(source: bytes) -> bytes:
+    """Return the source without its comments, docstrings and layout."""
     try:
         tree = ast.parse(source)
     except (SyntaxError, ValueError):  # A package may hold a file that is never imported.

@@ -1,4 +1,4 @@
-"""A sweep is data: games, agents, behaviours, sizes and seeds. It is checked when it is made."""
+"""The description of a sweep: its games, agents, behaviours, sizes and seeds."""
 
 import hashlib
 import inspect
@@ -78,7 +78,10 @@ class Sweep:
             data and the agent's choices, so agents meet the same games and the same data.
         behaviours: how offline data is collected, by the names that `collect` takes.
         measures: further figures to record, by name or as functions of a `Trial`.
-        name: tells the rows of this sweep from those of others run with it.
+        name: fills the column `sweep`, to distinguish sweeps that are run together.
+
+    Raises:
+        ValueError: for an unknown name or argument, a repeated entry, or over 1,000,000 runs.
     """
 
     def __init__(

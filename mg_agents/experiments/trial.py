@@ -33,7 +33,7 @@ _played = {"env_steps": 0, "env_episodes": 0}
 
 @dataclass(frozen=True)
 class RunRecord:
-    """The figures at each of a run's sizes, or why there are none."""
+    """The figures at each of a run's sizes, or the error that stopped it."""
 
     figures: Sequence[dict[str, float]] = ()
     error: str | None = None
@@ -74,7 +74,7 @@ def _figures(run: Run, data_seed: int, agent_seed: int) -> Iterator[dict[str, fl
     agent = run.agent.build(env, seed=agent_seed)
     seconds = time.process_time() - start
     for asked, episodes in pairwise((0, *run.episodes)):
-        # Again, for a library that the agent's constructor loaded.
+        # Limit the threads again, in case the agent's constructor loaded another library.
         with thread_pools(len(sys.modules)).limit(limits=1):
             start = time.process_time()
             if dataset is None:
@@ -94,7 +94,7 @@ def _figures(run: Run, data_seed: int, agent_seed: int) -> Iterator[dict[str, fl
                 if not isinstance(column, str) or column in figures or is_reserved(column):
                     raise ValueError(f"{name} cannot name a column {column!r}. Choose another.")
                 figures[column] = float(value)
-        _played.update(counted)  # What a measure plays is not the agent's.
+        _played.update(counted)  # Episodes that a measure plays do not count as the agent's.
         yield figures
 
 
@@ -136,7 +136,7 @@ class _CountedMixture(_Counted, ContinuousMixture):
 
 
 class _Meter(RegretMeter):
-    """Notes how many episodes came before each report, and its own time, which is no agent's."""
+    """Also notes the episodes played before each report, and the time that measuring takes."""
 
     def __init__(self, game: Game) -> None:
         super().__init__(game)
@@ -150,7 +150,7 @@ class _Meter(RegretMeter):
         self.seconds += time.process_time() - start
 
     def by_episode(self, asked: int) -> LearningCurve | None:
-        """Repeat each report for the episodes that it covers. None if they cannot be matched."""
+        """Return the curve with each report repeated for the episodes that it covers, or None."""
         marks, played = self._marks, _played["env_episodes"]
         if not (marks and played):
             return self.curve() if len(marks) == asked else None

@@ -1,4 +1,4 @@
-"""What an agent in the place of one player earns, against the value of the game."""
+"""The regret of an agent that plays one side, measured against the value of the game."""
 
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -18,9 +18,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class ValueRegret:
-    """A side's `returns` [episodes], and the `value` of the game to it.
+    """What `measure_value_regret` returns. All figures are from the agent's own side.
 
-    `worst_losses` holds how far below the value each reference policy can be held in an episode.
+    Attributes:
+        returns: what the agent earned in each episode, `[episodes]`.
+        value: the value of the game.
+        worst_losses: how far below the value a best reply holds each baseline, in one episode.
     """
 
     returns: FloatArray = field(repr=False)
@@ -29,11 +32,11 @@ class ValueRegret:
 
     @property
     def regret(self) -> FloatArray:
-        """The value less the return, summed up to each episode. It is negative after winnings."""
+        """The value less the return, summed up to each episode. It is negative if it earns more."""
         return np.cumsum(self.value - self.returns)
 
     def plot(self, title: str = "") -> "Figure":
-        """Return the regret against episodes, beside the references at their worst."""
+        """Plot the regret against episodes, beside that of each baseline against a best reply."""
         from matplotlib.figure import Figure
 
         figure = Figure(figsize=(6, 4), layout="constrained")
@@ -42,9 +45,8 @@ class ValueRegret:
         axes.axhline(0, color="black", linewidth=0.5)
         axes.plot(episodes, self.regret, label="agent")
         for name, loss in self.worst_losses.items():
-            axes.plot(
-                episodes, loss * episodes, label=f"{name}, at worst", **REFERENCE_STYLES[name]
-            )
+            style = REFERENCE_STYLES[name]
+            axes.plot(episodes, loss * episodes, label=f"{name}, at worst", **style)
         axes.set(xlabel="episode", ylabel="regret against the value")
         axes.legend()
         return figure
@@ -53,9 +55,9 @@ class ValueRegret:
 def measure_value_regret(
     agent: OneSidedMinimax, game: GameLike, episodes: int, **options: Any
 ) -> ValueRegret:
-    """Train `agent` for `episodes` more episodes, and set their returns beside the value of `game`.
+    """Train `agent` for `episodes` more episodes, and compare their returns with the game's value.
 
-    `game` may be an environment. `options`, such as a callback, go to the agent's `learn`.
+    `game` is the true game, or one of its environments. `options` go to the agent's `learn`.
     """
     game, before, sign = as_game(game), agent.episodes, sign_of(agent.player)
     value = solve(game).value

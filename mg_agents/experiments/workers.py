@@ -36,7 +36,7 @@ def in_this_process(runs: Sequence[Run]) -> Finished:
 
 
 def in_processes(runs: Sequence[Run], workers: int) -> Finished:
-    """Carry out the runs in fresh processes. One that kills its process fails alone."""
+    """Carry out the runs in fresh processes. A run that kills its process stops no other."""
     waiting = deque(runs)
     while waiting:
         suspects = yield from _until_crash(waiting, workers)
@@ -103,7 +103,7 @@ def _follow(parent: int) -> None:
 
 
 def _pack(run: Run) -> bytes:
-    """Pickle the run apart, so that a worker that cannot import it reports that and lives on."""
+    """Pickle the run separately, so that a worker can report a failure to import its code."""
     return cloudpickle.dumps((sys.path, _imported_code(run), cloudpickle.dumps(run)))
 
 

@@ -12,13 +12,14 @@ from mg_envs.spec.knowledge import Knowledge
 
 
 class CCE:
-    """Both play a coarse correlated equilibrium of Q̄ and Q̲, `q[2, S, A, B]`; values are [n, 2].
+    """The stage rule that plays a coarse correlated equilibrium of Q̄ and Q̲, `q[2, S, A, B]`.
 
-    Any play of the cells where Q̄ is greatest and Q̲ least at once is a CCE. With `spread` they are
-    played uniformly, so that a plan that is kept for many episodes tries them all.
+    A state's two values, `[n, 2]`, are the means of Q̄ and Q̲ under it. If some cells have both the
+    greatest Q̄ and the least Q̲, any play of them is a CCE. With `spread` they are played uniformly,
+    so that a plan that is kept for many episodes tries them all.
 
     Attributes:
-        joint: the latest σ of each step, [H, S, A, B]. It is uniform in terminal states.
+        joint: the latest joint play of each step, [H, S, A, B]. It is uniform in terminal states.
     """
 
     def __init__(self, known: Knowledge, spread: bool = False) -> None:

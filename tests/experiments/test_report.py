@@ -62,7 +62,7 @@ def test_the_command_writes_one_self_contained_page(tmp_path, monkeypatch, capsy
     for claim in ("The gap stays under 4β RU", "If the data covers only the equilibrium"):
         assert f"shows          {claim}" in printed
     assert "shows          upper − lower still bounds the gap" in printed
-    assert "does not show  It does so even if ι is ignored" in printed
+    assert "does not show  It does so if ι is ignored" in printed
     assert "does not show  PMVI learns with the paper radius" in printed
 
 

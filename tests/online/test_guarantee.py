@@ -83,7 +83,7 @@ def assert_lost(agent, cause):
 @pytest.mark.parametrize(
     ("game", "factor", "episodes", "cause"),
     [
-        (small_game, 0.99, 1, "was told"),
+        (small_game, 0.99, 1, "the reward at step"),
         (lambda: small_game(reward_noise=1.0), 0.9, 1500, "told"),
         (jackpot_game, 0.0, 600, "do not average"),
         (jackpot_game, 2.0, 50, "outside reward_range"),

@@ -1,4 +1,4 @@
-"""Tests of what a guarantee assumes against the play that is seen, valid at all times."""
+"""Tests of a guarantee's assumptions against the observed play, which are valid at all times."""
 
 from collections.abc import Iterable
 
@@ -13,18 +13,20 @@ from mg_envs.data.dataset import Dataset
 from mg_envs.spec.knowledge import Knowledge
 
 _REWARDS, _OUTCOMES = 0, 2
-"""Where the two directions of each kind of test lie among a cell's sums."""
+"""The first of each kind of test's two sums in a cell: one for too high, and one for too low."""
 
 
 class Audit:
-    """Each test is made in every cell at every step, and in all of them together.
+    """Checks play against the description of a game, in each cell and step and over all of them.
 
-    Its methods return what the play contradicts, or None. All tests together wrongly object with a
-    chance of at most `tuning.FALSE_ALARM`, if the rewards are exact or have a stated range.
+    Each method describes the contradiction that it finds, or returns None. If the rewards are exact
+    or have a stated range, the chance of ever rejecting a true description is `tuning.FALSE_ALARM`.
 
     Attributes:
-        sums: Σ d and Σ d² of each test, [H Z + 2, 4, 2]. The last two are for all cells and starts.
-        extremes: the greatest lower bound so far, the least upper bound, and the largest error.
+        sums: Σ d and Σ d² of each test's excess d, [H Z + 2, 4, 2]. The last two rows are for all
+            cells together, and for the first states.
+        extremes: the greatest lower bound so far, the least upper bound, and the largest error
+            of a reward.
     """
 
     def __init__(self, known: Knowledge, rewards: FloatArray, reward_error: float) -> None:
@@ -35,10 +37,9 @@ class Audit:
         stated = None if "reward_range" in known.guesses else known.reward_range
         self._low, self._high = stated or (-np.inf, np.inf)
         self._span = known.reward_noise if known.exact_rewards else np.ptp(stated or 0.0)
-        # Rewards may have been in single precision, unless that would hide their differences.
-        told = (
-            np.array(known.reward_range) if known.rewards is None else rewards[:, known.playable()]
-        )
+        # Allow for rewards in single precision, unless that allowance would hide their differences.
+        hidden = known.rewards is None
+        told = np.array(known.reward_range) if hidden else rewards[:, known.playable()]
         size, spread = float(np.abs(told).max()) + known.reward_noise, float(np.ptp(told))
         self._rounding = min(1e-6 * size, 1e-3 * (spread + known.reward_noise) or size)
         self._rounding += 1e-13 * size + reward_error
@@ -46,11 +47,8 @@ class Audit:
 
     def rewards(self, moves: Iterable[Move]) -> str | None:
         """Test the rewards against their range, and against their means if those are told."""
-        known, rounding, (stages, states, rows, columns) = (
-            self._known,
-            self._rounding,
-            self._rewards.shape,
-        )
+        known, rounding = self._known, self._rounding
+        stages, states, rows, columns = self._rewards.shape
         for step, state, a, b, _, _, reward in moves:
             if not self._low - rounding <= reward <= self._high + rounding:
                 return f"a reward of {reward:g} lies outside reward_range={known.reward_range}"
@@ -60,9 +58,7 @@ class Audit:
             if (error := abs(reward - told)) <= rounding and known.exact_rewards:
                 continue
             if known.exact_rewards and error > known.reward_noise + rounding:
-                return (
-                    f"the reward at step {step} in state {state} was {reward:g}; {told:g} was told"
-                )
+                return f"the reward at step {step} in state {state} was {reward:g}, not {told:g}"
             self.extremes[2] = largest = max(self.extremes.item(2), error)
             scale = (max(self._span, largest) + rounding) or 1.0
             excess, slack = (reward - told) / scale, self._reward_error / scale
@@ -74,9 +70,9 @@ class Audit:
     def log(
         self, log: Dataset, values: FloatArray, bounds: FloatArray, *rows: IntArray
     ) -> str | None:
-        """Test a log as `rewards` does, and its `rows` as `outcomes` does. It may be sorted."""
+        """Test a log's rewards and the outcomes of its `rows`, shuffled in case it was sorted."""
         shuffled = np.random.default_rng(0).permutation
-        # The tests of play must not go on from rows that came in another order.
+        # The sums are put back afterwards, since the tests of play need rows in the order played.
         sums, order = self.sums.copy(), shuffled(len(rows[0]))
         cause = self.rewards(moves_of(log[shuffled(len(log))]))
         cause = cause or self.outcomes(values, bounds, *(column[order] for column in rows))
@@ -84,7 +80,7 @@ class Audit:
         return cause and f"in the logged data, {cause}"
 
     def bounds(self, lower: float, upper: float) -> str | None:
-        """Every episode's bounds hold the game's value, so no lower one may pass an upper one."""
+        """Test that no lower bound so far exceeds an upper one. All of them bracket the value."""
         highest, lowest = max(self.extremes.item(0), lower), min(self.extremes.item(1), upper)
         self.extremes[0], self.extremes[1] = highest, lowest
         if not highest <= lowest + self._tolerance:
@@ -156,7 +152,7 @@ def _surprising(
 
 @compiled()
 def _refuted(sums: FloatArray, row: int, kind: int, up: float, down: float, nats: float) -> bool:
-    """Add two numbers d ≥ -1 whose means should be at most 0, and say whether one's is not.
+    """Add two excesses d ≥ -1. Return whether the sums refute that both have means of 0 or less.
 
     For 0 < λ < 1, exp(λ Σ d + (λ + log(1 - λ)) Σ d²) is then a supermartingale (Fan's inequality).
     λ = 2⁻ᵏ gets the share 1 / (k (k + 1)) of the chance, and the best k is tried.

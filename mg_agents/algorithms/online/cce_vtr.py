@@ -2,7 +2,7 @@
 
 from array import array
 from dataclasses import dataclass, replace
-from math import log, sqrt
+from math import log, prod, sqrt
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +15,7 @@ from mg_agents.algorithms.online.checked_env import Move, TwoPlayerEnv
 from mg_agents.algorithms.online.open_ended_cce import plan_open_ended
 from mg_agents.algorithms.online.report import EpisodeReport
 from mg_agents.confidence.budget import Budget
-from mg_agents.confidence.learnt_rewards import LearntRewards, exact_within, told_rewards
+from mg_agents.confidence.learnt_rewards import LearntRewards, noise_limit, told_rewards
 from mg_agents.estimators.value_targeted.estimator import Estimator
 from mg_agents.estimators.value_targeted.model import ValueTargetedModel
 from mg_envs._support.arrays import FloatArray, IntArray, Seed
@@ -28,16 +28,16 @@ from mg_envs.planning.correlated import CCE
 from mg_envs.policies import PolicyPair
 from mg_envs.spec.knowledge import Knowledge
 
-_ASSUMED = {"horizon", "discount", "n_states", "terminal", "max_mask", "min_mask", "rewards"}
-_ASSUMED |= {"mixture"}
+_ASSUMED = "horizon discount n_states terminal max_mask min_mask rewards mixture"
+"""The fields of `Knowledge` that must be stated, and not guessed, for a guarantee."""
 
 _BYTES_PER_CELL = 256
-"""For each step: the rewards, the bounds, the plan, the audit, and a checkpoint's copies."""
+"""A cell's memory at each step: the rewards, the bounds, the plan, the audit and copies."""
 
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """Every episode's bounds and information gain, each `[episodes]`, and if the bounds hold."""
+    """Each episode's bounds and information gain, `[episodes]`, and whether the bounds hold."""
 
     lower: FloatArray
     upper: FloatArray
@@ -49,7 +49,7 @@ class CCEVTR(OnlineAgent):
     """Plan optimistically for max and pessimistically for min, play the CCE, and regress.
 
     The line numbers are those of Algorithm 1. Algorithms 2 and 3 differ only in the estimator,
-    which a subclass hands to `_start`.
+    which a subclass passes to `_begin`.
     """
 
     _next_plan: int
@@ -80,19 +80,19 @@ class CCEVTR(OnlineAgent):
         outcomes = np.array([move.next_state for move in moves[: self._followed]], np.int64)
         steps = self._steps[: len(moves)]
         if self._learnt is not None:
-            self._suspect(self._learnt.update(steps, cells, np.array([m.reward for m in moves])))
+            self._doubt_if(self._learnt.update(steps, cells, np.array([m.reward for m in moves])))
         if "start" in known.guesses:
             self._first_states[moves[0].state] += 1
-        self._history.extend(
-            (self._latest.lower, self._latest.upper, self._latest.information_gain)
-        )
+        plan = self._latest
+        self._history.extend((plan.lower, plan.upper, plan.information_gain))
         cells = cells[: self._followed]
         if self.caveat is None:
-            self._suspect(self._contradiction(moves, steps, cells, outcomes))
+            self._doubt_if(self._contradiction(moves, steps, cells, outcomes))
         # Equation 4.1, or 6.1 with the variances of B.2, or 6.3.
         values = self._values.mT.copy()
         if known.horizon or self.estimator.pooled:
             return self.estimator.update(self.episodes, values, cells, outcomes)
+        # An open-ended game has one regression, which takes the moves one at a time.
         for i in range(len(cells)):
             count = 1 if i else self.episodes
             self.estimator.update(count, values, cells[i : i + 1], outcomes[i : i + 1])
@@ -103,7 +103,7 @@ class CCEVTR(OnlineAgent):
         cells = np.ravel_multi_index((log.states, log.max_actions, log.min_actions), known.shape)
         outcomes, seed = log.next_states.astype(np.int64), int(self._rng.integers(2**63))
         if self._learnt is not None:
-            self._suspect(self._learnt.update(steps, cells, log.rewards.copy()))
+            self._doubt_if(self._learnt.update(steps, cells, log.rewards.copy()))
         # Every row of a stationary game informs every step's regression.
         alike = known.stationary and "stationary" not in known.guesses
         regressed = known.horizon - 1 if known.horizon else 1
@@ -117,11 +117,11 @@ class CCEVTR(OnlineAgent):
             self.doubt("the mixture rules out an outcome in the logged data")
         if self.caveat is None:
             followed = steps[own], cells[own], outcomes[own]
-            self._suspect(self._audit.log(log, self._values, self._model.bounds, *followed))
+            self._doubt_if(self._audit.log(log, self._values, self._model.bounds, *followed))
 
     def __init__(self, env: TwoPlayerEnv, seed: Seed, knowledge: Knowledge | None) -> None:
         super().__init__(env, seed, knowledge=knowledge)
-        known, name, assumed = self.knowledge, type(self).__name__, set(_ASSUMED)
+        known, name, assumed = self.knowledge, type(self).__name__, set(_ASSUMED.split())
         if known.reward_range is None and (known.rewards is None or known.horizon is None):
             raise ValueError(
                 f"{name} needs the range of the rewards, or their table and a horizon. Pass "
@@ -133,9 +133,7 @@ class CCEVTR(OnlineAgent):
                 "discount or expected_steps."
             )
         shape = (known.stages, *known.shape)
-        check_memory(
-            "Planning in every cell at every step", _BYTES_PER_CELL * np.prod(shape, dtype=float)
-        )
+        check_memory("Planning in every cell at every step", _BYTES_PER_CELL * prod(shape))
         self._rewards, self._reward_error = np.zeros(shape), 0.0
         if known.rewards is None:
             assumed |= {"reward_range"}
@@ -147,27 +145,30 @@ class CCEVTR(OnlineAgent):
         if guessed := sorted(assumed & set(known.guesses)) or ["masks"] * (not known.masks_known):
             self.doubt(f"nobody stated the game's {' and '.join(guessed)}")
 
-    def _spend(self, delta: float) -> float:
-        """Halve δ for a start and for rewards that must be estimated, and return what is left."""
+    def _split_delta(self, delta: float) -> float:
+        """Give half of δ to an estimated start, and half of the rest to estimated rewards."""
         known = self.knowledge
         delta /= 2 if "start" in known.guesses else 1
         self._start_budget = Budget.of(delta)
-        delta /= 2 if known.rewards is None and exact_within(known) > 0 else 1
+        delta /= 2 if known.rewards is None and noise_limit(known) > 0 else 1
         self._reward_budget = Budget.of(delta)
         return delta
 
-    def _start(self, estimator: Estimator, settings: dict[str, Any], sparse: bool = False) -> None:
-        """Begin with nothing learnt. `settings` are the arguments that a checkpoint must repeat."""
+    def _begin(self, estimator: Estimator, settings: dict[str, Any], sparse: bool = False) -> None:
+        """Finish making the agent. `settings` are the arguments that `load` must pass again.
+
+        With `sparse`, which goes with counts, a plan is kept for several episodes.
+        """
         known, horizon = self.knowledge, self.knowledge.horizon
         self.estimator, self._settings = estimator, settings
         self._learnt = LearntRewards(known, self._reward_budget) if known.rewards is None else None
-        rewards = (
-            self._learnt.bounds if self._learnt else told_rewards(self._rewards, self._reward_error)
-        )
+        told = self._rewards, self._reward_error
+        rewards = self._learnt.bounds if self._learnt else told_rewards(*told)
         self._model = ValueTargetedModel(known, rewards, estimator, sparse or bool(self._learnt))
-        self._audit = Audit(known, self._rewards, self._reward_error)
+        self._audit = Audit(known, *told)
         self._cce, self._history = CCE(known, spread=sparse), array("d")
         self._keeps_plans, self._next_plan = sparse or not horizon, 0
+        # The number of moves in an episode that have a next value. None stands for all of them.
         self._followed = horizon and horizon - 1
         self._steps = np.arange(horizon or known.step_limit()) % known.stages
         self._first_states, self._values = np.zeros(self.n_states), np.zeros((2, self.n_states, 2))
@@ -190,14 +191,15 @@ class CCEVTR(OnlineAgent):
         return History(lower, upper, gain, self.guaranteed)
 
     def save(self, path: PathLike) -> None:
-        """Write a checkpoint to one `.npz` file, atomically. `load` carries on from it exactly."""
+        """Write a checkpoint to one `.npz` file, atomically. `load` continues from it exactly."""
         checkpoints.save(self, path)
 
     @classmethod
     def load(cls, path: PathLike, env: TwoPlayerEnv, **options: Any) -> Self:
-        """Return the agent that `save` wrote, ready to play on in `env`.
+        """Return the agent that `save` wrote to `path`, ready to continue in `env`.
 
-        Its settings come from the file. `options` are those that do not: `knowledge`, `device`.
+        The file holds its settings, except `knowledge` and `device`, which go in `options`.
+        Raises `ValueError` if the file is of another kind of agent, or of another game.
         """
         return checkpoints.load(cls, path, env, options)
 
@@ -206,22 +208,22 @@ class CCEVTR(OnlineAgent):
         return {}
 
     def _prepare_for(self, arrays: dict[str, Any]) -> None:
-        """Take the form of the agent that wrote a checkpoint with these arrays."""
+        """Restore what a subclass added to a checkpoint, before the rest of it is read."""
 
     def _shown(self, tables: PolicyPair) -> PolicyPair:
-        """Return the planner's tables as policies for the environment's own states."""
+        """Return the planned tables as policies that take the environment's own states."""
         return tables
 
     def _note_plan(self, lower: float, upper: float, gain: float) -> None:
         pair = self._shown(self._cce.policies())
         self._latest = EpisodeReport(self.episodes, pair, lower, upper, gain, self.guaranteed)
 
-    def _suspect(self, cause: str | None) -> None:
+    def _doubt_if(self, cause: str | None) -> None:
         if cause is not None:
             self.doubt(cause)
 
     def _at_start(self, values: FloatArray) -> tuple[float, float]:
-        """Return V̄ and V̲ averaged over the start. One that nobody stated is estimated."""
+        """Return the means of V̄ and V̲ over the start, which is estimated if it was not stated."""
         if "start" not in self.knowledge.guesses:
             upper, lower = self.knowledge.start.dot(values).tolist()
         else:
@@ -241,6 +243,7 @@ class CCEVTR(OnlineAgent):
     def _contradiction(
         self, moves: list[Move], steps: IntArray, cells: IntArray, outcomes: IntArray
     ) -> str | None:
+        """Describe how an episode contradicts the description of the game, if it does."""
         audit, values, plan = self._audit, self._values, self._latest
         if (step := self.estimator.ruled_out(cells, outcomes)) >= 0:
             return f"the mixture rules out the outcome of {moves[step]}"

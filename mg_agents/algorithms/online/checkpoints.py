@@ -1,4 +1,4 @@
-"""The checkpoint of a CCE-VTR agent. This module is part of `CCEVTR`, and reads all its state."""
+"""The checkpoint of a CCE-VTR agent. It belongs to `CCEVTR`, and uses its private state."""
 
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -60,7 +60,7 @@ def load(kind: type[Agent], path: PathLike, env: TwoPlayerEnv, options: dict[str
     check_told(path, header.get("told") or _told_in_version_1(agent, arrays), _told(agent))
     tallies = _tallies(agent)
     for name, fresh in (agent.estimator.arrays() | tallies).items():
-        # An array that starts empty is one that grows.
+        # An array that is empty in a new agent grows with the data, so it has no fixed shape.
         if np.size(fresh) and (name in arrays or name not in tallies):
             why = "it was trained with another horizon, basis or kernel"
             check_shape(f"{name} in {path}", np.shape(arrays.get(name, ())), np.shape(fresh), why)
@@ -86,7 +86,7 @@ def progress_of(agent: OnlineAgent) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def restore_progress(agent: OnlineAgent, arrays: dict[str, Any], header: dict[str, Any]) -> None:
-    """Give a new agent what `progress_of` returned."""
+    """Restore in a new agent what `progress_of` returned."""
     agent.steps = header.get("steps", 0)
     agent._rng.bit_generator.state = header["generator"]
     agent._experience = Experience(agent.knowledge, agent._rng)
@@ -97,7 +97,7 @@ def restore_progress(agent: OnlineAgent, arrays: dict[str, Any], header: dict[st
 
 
 def opened(kind: type, path: PathLike, game: Described) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Return a checkpoint's arrays and header, unless it is of another agent or game."""
+    """Return a checkpoint's arrays and header, or refuse one of another agent or game."""
     arrays, header = read_arrays(path, "checkpoint", FORMAT_VERSION)
     if header["agent"] != kind.__name__:
         raise ValueError(f"{path} holds a {header['agent']}, expected a {kind.__name__}.")
@@ -131,7 +131,7 @@ def _restore_history(agent: "CCEVTR", arrays: dict[str, Any], header: dict[str, 
     past = agent.history
     if agent.guaranteed:
         extremes = max(past.lower, default=-np.inf), min(past.upper, default=np.inf)
-        agent._suspect(agent._audit.bounds(*extremes))
+        agent._doubt_if(agent._audit.bounds(*extremes))
     tables = (TabularPolicy.from_record({"table": arrays[p]}).table for p in PLAYERS)
     pair = agent._shown(PolicyPair(*map(as_tabular, [agent.knowledge] * 2, PLAYERS, tables)))
     lower, upper, gain = arrays.get("chosen", arrays["history"][3 * episode :][:3]).tolist()
@@ -144,7 +144,7 @@ def _figures(report: EpisodeReport) -> FloatArray:
 
 
 def _tallies(agent: "CCEVTR") -> dict[str, FloatArray]:
-    """Return the arrays that the agent changes in place."""
+    """Return the agent's running totals, which it changes in place."""
     audit, learnt = agent._audit, agent._learnt
     tallies = {"sums": audit.sums, "extremes": audit.extremes, "starts": agent._first_states}
     if learnt is not None:
@@ -155,7 +155,7 @@ def _tallies(agent: "CCEVTR") -> dict[str, FloatArray]:
 
 
 def _told(agent: "CCEVTR") -> dict[str, object]:
-    """Return what the bounds rest on, which a game's fingerprint may not cover."""
+    """Return the facts on which the bounds rest. A game's fingerprint may not cover them all."""
     known = agent.knowledge
     told: dict[str, object] = {
         "horizon": known.horizon,
@@ -173,7 +173,7 @@ def _told(agent: "CCEVTR") -> dict[str, object]:
 
 
 def _told_in_version_1(agent: "CCEVTR", arrays: dict[str, Any]) -> dict[str, object]:
-    """Such a file shows its start only in its first bounds, which a new agent must repeat."""
+    """Infer those facts for a file of version 1. Its first bounds are all that show its start."""
     if "max" not in arrays:
         return {"discount": 1.0}
     told: dict[str, object] = {"horizon": len(arrays["max"]), "discount": 1.0}

@@ -30,22 +30,27 @@ Estimators = dict[str, Callable[[MixtureDesign, FloatArray, float, float], Estim
 
 
 class KernelCCEVTR(QuadratureCCEVTR):
-    """Algorithm 1: value-targeted regression with a Hoeffding bonus, for a mixture game.
+    """Learns a game by playing both sides: Algorithm 1 of Li et al. (2022), with a Hoeffding bonus.
 
-    With probability 1 - δ, `upper - lower` bounds the duality gap in every episode. A tabular game
-    with no basis or kernel is played with the delta kernel. Rewards that are not told are learnt.
+    It estimates the transitions by value-targeted regression on the game's basis or kernel, and
+    keeps counts for each cell if the game has neither. Rewards that it is not given are learnt too.
+    With probability 1 - δ, `upper - lower` bounds the duality gap in every episode.
 
     Args:
         env: a PettingZoo parallel environment, which may be wrapped.
         seed: fixes the agent's play and the environment's draws.
         delta: the chance that any bound ever fails.
-        radius: "adaptive", or "paper" for the paper's algorithm, with its constants corrected.
+        radius: "adaptive", or "paper" for the paper's radius with its constants corrected.
         radius_scale: multiplies the radius. Below 1 it gives up the guarantee.
         misspecification: ι of Theorem 10, the L1 distance from the transitions to the mixture.
-            By default the game's own; less than that gives up the guarantee.
-        rank: the most terms to keep of a kernel. What is dropped widens the bonus.
-        nodes: for continuous states, the parts into which each axis of their box is cut.
+            The default is the game's own, and less than that gives up the guarantee.
+        rank: the most features to keep of the cell kernel. What is dropped widens the bonus.
+        nodes: for continuous states, the number of parts into which each axis is cut.
         knowledge: describes an environment that is not from this library.
+
+    Raises:
+        ValueError: if the game's rewards or length have no known bound, or it would not fit in
+            memory.
     """
 
     _estimators: ClassVar[Estimators] = {
@@ -72,7 +77,7 @@ class KernelCCEVTR(QuadratureCCEVTR):
             error = unknown_name("radius", radius, self._estimators)
             raise ValueError(f"{error} To scale one by hand, pass radius_scale=.")
         if rank is not None and radius == "paper":
-            raise ValueError("The paper's radius has no term for a truncated kernel. Drop rank=.")
+            raise ValueError("The paper's radius has no term for truncation. Leave out rank=.")
         rank = None if rank is None else whole_number("rank", rank)
         radius_scale = nonnegative("radius_scale", radius_scale)
 
@@ -87,12 +92,10 @@ class KernelCCEVTR(QuadratureCCEVTR):
         if radius == "paper" and (known.rewards is None or known.horizon is None):
             raise ValueError(
                 "The paper's radius is for a game with a horizon whose rewards are told. "
-                'Drop radius="paper".'
+                'Leave out radius="paper".'
             )
-        self._mixture, self._delta_left = (
-            replace(mixture, misspecification=iota),
-            self._spend(delta),
-        )
+        self._mixture = replace(mixture, misspecification=iota)
+        self.delta, self._delta_left = delta, self._split_delta(delta)
         settings: dict[str, Any] = {
             "delta": delta,
             "radius": radius,
@@ -101,14 +104,13 @@ class KernelCCEVTR(QuadratureCCEVTR):
             "rank": rank,
         }
         settings |= {"nodes": self._on_grid.grid.nodes} if self._on_grid else {}
-        self.delta = delta
         if isinstance(mixture, DeltaMixture) and radius != "paper" and rank is None:
             counted = CountedEstimator(known, Budget.of(self._delta_left), radius_scale)
-            self._start(counted, settings, sparse=True)
+            self._begin(counted, settings, sparse=True)
         else:
-            self._start_regressions(settings)
+            self._begin_regressions(settings)
 
-    def _start_regressions(self, settings: dict[str, Any]) -> None:
+    def _begin_regressions(self, settings: dict[str, Any]) -> None:
         radius, cells = settings["radius"], self.knowledge.playable().ravel()
         design = design_of(self._mixture, cells, centred=radius != "paper", rank=settings["rank"])
         # An open-ended game has one regression, as a game of two steps has.
@@ -117,17 +119,17 @@ class KernelCCEVTR(QuadratureCCEVTR):
         estimator = kind(design, rewards, self._delta_left, scale)
         if self._mixture.misspecification > 0 and isinstance(estimator, PaperBernsteinEstimator):
             self.doubt("the paper has no Bernstein bound for a misspecified game")
-        self._start(estimator, settings)
+        self._begin(estimator, settings)
 
     def _prepare_for(self, arrays: dict[str, Any]) -> None:
         super()._prepare_for(arrays)
-        # Version 0.1.0 kept a dense regression for each cell, from which no counts can be had.
+        # Version 0.1.0 kept a dense regression for each cell, which cannot be turned into counts.
         if isinstance(self.estimator, CountedEstimator) and "theta" in arrays:
-            self._start_regressions(self._settings)
+            self._begin_regressions(self._settings)
 
 
 class KernelCCEVTRPlus(KernelCCEVTR):
-    """Algorithm 3: the regression is weighted by estimated variances, and the bonus is Bernstein's.
+    """Algorithm 3 of Li et al. (2022): rows weighted by their variances, and a Bernstein bonus.
 
     It takes the arguments of `KernelCCEVTR` and gives the same guarantee. It gains most where the
     next value varies little compared with its range.

@@ -11,19 +11,19 @@ from mg_envs.spec.knowledge import Knowledge
 
 
 class NeuralCCEVTR(CCEVTR):
-    """Algorithm 2: a ReLU network models the transitions, and its gradients give the bonus.
+    """Algorithm 2 of Li et al. (2022): a ReLU network is the model, and its gradients the bonus.
 
-    It needs a horizon, but no basis or kernel. Its radius is set by hand, because one that
-    Theorem 12 would accept learns nothing, so its bounds are estimates and never `guaranteed`.
+    It needs a horizon and the `torch` extra, but no basis or kernel. With a radius that Theorem 12
+    accepts it learns nothing, so the radius is set by hand, and its bounds are never `guaranteed`.
 
     Args:
         env: a PettingZoo parallel environment, which may be wrapped.
         seed: fixes the initial weights, the agent's play and the environment's draws.
         width: m, the units in each hidden layer; an even number.
         depth: L, the number of weight matrices.
-        radius: β, in units of half the range of the next values.
-        ridge: λ.
-        iterations: L-BFGS steps after each episode.
+        radius: β, the size of the bonus, in units of half the range of the next values.
+        ridge: λ, the weight of the penalty on moving from the initial weights.
+        iterations: the number of L-BFGS steps after each episode.
         initial_gradients: take the bonus's features at the initial weights, as Theorem 12 does,
             rather than at the current ones, as Algorithm 2 does.
         device: where torch trains, such as "cuda".
@@ -47,9 +47,9 @@ class NeuralCCEVTR(CCEVTR):
         super().__init__(env, seed, knowledge)
         if self.knowledge.horizon is None:
             raise ValueError("NeuralCCEVTR needs a horizon. KernelCCEVTR learns without one.")
-        self._spend(0.05)
+        self._split_delta(0.05)
         if whole_number("width", width, 2) % 2:
-            raise ValueError(f"width is {width}, expected an even number: its halves mirror.")
+            raise ValueError(f"width is {width}, expected an even number such as 32.")
         if nonnegative("ridge", ridge) == 0:
             raise ValueError("ridge is 0, expected a positive number.")
         settings: dict[str, Any] = {
@@ -64,4 +64,4 @@ class NeuralCCEVTR(CCEVTR):
             from mg_agents.estimators.value_targeted.network import NeuralEstimator
         self.doubt("the radius of the network is set by hand")
         shape = self._rewards.shape
-        self._start(NeuralEstimator(shape, self._rng, device=device, **settings), settings)
+        self._begin(NeuralEstimator(shape, self._rng, device=device, **settings), settings)

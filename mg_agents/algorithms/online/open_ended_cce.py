@@ -1,4 +1,4 @@
-"""CCE planning without a horizon, where backing up need not converge."""
+"""CCE planning without a horizon, where repeating the CCE backup need not converge."""
 
 import numpy as np
 
@@ -15,10 +15,11 @@ _TOLERANCE = 1e-3
 
 
 def plan_open_ended(model: ValueTargetedModel, cce: CCE, values: FloatArray) -> FloatArray:
-    """Improve `cce.joint` from `values` [S, 2]. Return bounds for its policies, and then v.
+    """Improve `cce.joint`, starting from the upper and lower `values` [S, 2].
 
-    The policies are fixed first, and best replies to them are then backed up, which does converge.
-    If a last backup raises v̄ by at most ε, no reply earns over v̄ + ε · `steps_left`; likewise v̲.
+    The policies are then fixed, and best replies to them are backed up, which does converge. If the
+    last backup raises v̄ by at most ε, no reply earns over v̄ + ε · `steps_left`, and likewise for v̲.
+    Returns `[2, S, 2]`: those bounds, and then the values v from which the last backup was made.
     """
     known = model.spaces
     steps = known.steps_left()

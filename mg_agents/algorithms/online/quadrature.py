@@ -1,4 +1,4 @@
-"""CCE-VTR on continuous states: it plans on a grid, and shows and takes points."""
+"""CCE-VTR on continuous states. It plans on a grid, and its policies and datasets use points."""
 
 from array import array
 from typing import Any, Self, cast
@@ -22,7 +22,7 @@ from mg_envs.spec.observations import decode
 
 
 class QuadratureCCEVTR(CCEVTR):
-    """Under a `DensityMixture`, `knowledge` is that of the grid. Other games stay as they are."""
+    """Replaces a game that has a `DensityMixture` by its grid, and leaves any other unchanged."""
 
     def __init__(
         self, env: TwoPlayerEnv, seed: Seed, knowledge: Knowledge | None, nodes: int | None

@@ -1,4 +1,4 @@
-"""The reference for every online agent: a plan on what is told, with no data."""
+"""A baseline for the online agents: a plan that uses the given rewards, and no data."""
 
 import numpy as np
 
@@ -19,7 +19,7 @@ _MOST_SWEEPS = 200
 
 
 class _Prior(WholeModel):
-    """A basis is mixed by the shortest weights that sum to one. Otherwise moves change nothing."""
+    """Mixes a basis by the least-norm weights that sum to one. Without one, play is myopic."""
 
     def __init__(self, known: Knowledge, rewards: FloatArray) -> None:
         super().__init__(known)
@@ -50,7 +50,10 @@ def _nash_from_cce(known: Knowledge) -> StageRule[QFunction]:
 
 
 def plan_without_data(known: Knowledge) -> PolicyPair:
-    """Return the equilibrium of the told rewards under a prior. With none, play uniformly."""
+    """Return an equilibrium of the given rewards under a guess at the transitions.
+
+    Without a table of rewards, return uniform play.
+    """
     if known.rewards is None:
         return uniform_policies(known)
     model, values = _Prior(known, known.rewards), None
@@ -63,7 +66,11 @@ def plan_without_data(known: Knowledge) -> PolicyPair:
 
 
 class NoDataMinimax(OnlineAgent):
-    """Plays `plan_without_data` in every episode. An agent has learnt only if it does better."""
+    """A baseline that never learns. An agent has learnt something only if it does better.
+
+    It plays an equilibrium of the given rewards, under an even mixture of the game's basis. Without
+    a basis it maximises each step's own reward, and without the rewards it plays uniformly.
+    """
 
     def __init__(
         self, env: TwoPlayerEnv, seed: Seed = None, *, knowledge: Knowledge | None = None

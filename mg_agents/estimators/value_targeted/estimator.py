@@ -14,15 +14,15 @@ from mg_agents.estimators.value_targeted.recursive_ridge import (
 from mg_envs._support.arrays import FloatArray, IntArray
 from mg_envs._support.limits import check_memory
 
-# What `MixtureRadius.retune` holds at once, beside the three matrices of each regression.
+# The matrices that `MixtureRadius.retune` holds at once, beside the three of each regression.
 _SCRATCH_MATRICES = 8
 
 
 class Estimator(ABC):
-    """Bounds on the expected next value, learnt from episodes.
+    """Bounds on the expected next value P V, learnt from episodes.
 
-    An axis of length 2 holds the upper estimate, then the lower. The last step has no
-    regression, because nothing follows it.
+    Z is the number of cells. An axis of length 2 holds the upper estimate, then the lower. The
+    last step has no regression, because nothing follows it.
 
     Attributes:
         pooled: whether all steps share one estimate, so that a row must be given only once.
@@ -32,11 +32,11 @@ class Estimator(ABC):
 
     @abstractmethod
     def predict(self, step: int, v_next: FloatArray) -> FloatArray:
-        """Return `[2, Z]`: at least P V̄ and at most P V̲ in every cell, from `v_next[2, S]`."""
+        """Return `[2, Z]`: an upper bound on P V̄ and a lower one on P V̲, from `v_next[2, S]`."""
 
     @abstractmethod
     def update(self, count: int, values: FloatArray, cells: IntArray, outcomes: IntArray) -> None:
-        """Learn from episode number `count`, from 1, which was planned with `values[H, 2, S]`.
+        """Learn from the `count`-th episode, which was planned with `values[H, 2, S]`.
 
         Step h led from `cells[h]` to the state `outcomes[h]`; the game's last step is left out.
         """
@@ -55,7 +55,7 @@ class Estimator(ABC):
         return q
 
     def ruled_out(self, cells: IntArray, outcomes: IntArray) -> int:
-        """Return the first step whose outcome the model holds impossible, or -1."""
+        """Return the first step whose outcome is impossible under the model, or -1."""
         return -1
 
     @abstractmethod
@@ -72,7 +72,7 @@ class Estimator(ABC):
 
 
 class RidgeEstimator(Estimator):
-    """`count` regressions, of which the first `means` are for the mean of the next value."""
+    """`count` ridge regressions, of which the first `means` are for the next value's mean."""
 
     def __init__(self, design: MixtureDesign, count: int, means: int, ridge: float) -> None:
         self.features, self.means, size = design.features, means, design.dimension
@@ -94,7 +94,7 @@ class RidgeEstimator(Estimator):
 
     def arrays(self) -> dict[str, FloatArray]:
         fit = {name: symmetric(x) if x.ndim == 4 else x for name, x in self.fit._asdict().items()}
-        # θ is in the features' coordinates, which another LAPACK might choose differently.
+        # The features are stored too: another LAPACK might give them, and so θ, other coordinates.
         return fit | self.features._asdict()
 
     def restore(self, arrays: dict[str, FloatArray]) -> None:

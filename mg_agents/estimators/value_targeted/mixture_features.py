@@ -1,6 +1,6 @@
-"""Finite features for each kind of mixture, so that an episode's cost does not grow.
+"""Finite features for each kind of mixture, so that an episode's cost does not grow with the data.
 
-Every kind is brought to one shape. For a cell z and next values V,
+A basis, a kernel and the delta kernel all get one form. For a cell z and next values V,
 
     P V(z) ≈ prior(z)·V + ⟨φ_V(z), θ⟩,    φ_V(z) = (directions(z) V) ⊗ factors(z).
 
@@ -34,9 +34,9 @@ class MixtureFeatures(NamedTuple):
     """A mixture as arrays. An axis of length 1 in place of Z is shared by all cells."""
 
     tables: FloatArray
-    """`[1 + k, S, Z]`: the prior, then the directions. Shared whenever r > 1."""
+    """`[1 + k, S, Z]`: the prior, then k directions. Under a kernel all cells share them."""
     factors: FloatArray
-    """`[Z, r]`."""
+    """`[Z, r]`: the features of the cell kernel. Under a basis there is one, which is 1."""
     residuals: FloatArray
     """`[Z]`: truncating the factors errs by at most residuals(z) · ‖directions V‖."""
     support: BoolArray
@@ -44,6 +44,7 @@ class MixtureFeatures(NamedTuple):
     corners: FloatArray
     """`[n, k]`: θ lies in their convex hull, with weights 1/n + corners θ. Empty if unknown."""
     misspecification: float
+    """ι, the largest L1 distance from the true transitions to the mixture."""
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,9 @@ class MixtureDesign:
 
     features: MixtureFeatures
     blocks: int
+    """The number of separate regressions: 1, or under the delta kernel one for each cell."""
     norm_bound: float
-    """Bounds the unknown part of θ in each block."""
+    """A bound on the norm of the unknown part of θ in each block."""
     effective_dimension: float
     """Roughly how many directions of one block the data will reach."""
 
@@ -130,14 +132,14 @@ def _linear_design(mixture: LinearMixture, playable: BoolArray, centred: bool) -
     if share > 1 + _SUM_TOLERANCE:
         raise ValueError(
             f"norm_bound is {bound:g}, but weights that make the basis sum to 1 have norm at least "
-            f"{share * bound:.6g}. Guarantees rest on it: pass a bound that holds."
+            f"{share * bound:.6g}. The guarantee rests on it, so pass a larger one."
         )
     unknown = bound * float(np.sqrt(max(1 - share**2, _SUM_TOLERANCE)))
     return MixtureDesign(features, 1, unknown, max(free.shape[1], 1))
 
 
 def _delta_design(mixture: Mixture, centred: bool) -> MixtureDesign:
-    """The Gram matrix is block diagonal: each cell regresses for its own row of probabilities."""
+    """Give each cell a regression of its own, since the Gram matrix is block diagonal."""
     states, cells = mixture.shape[0], prod(mixture.shape)
     check_memory(
         f"Learning {cells:,} separate distributions over {states:,} states",
@@ -151,7 +153,7 @@ def _delta_design(mixture: Mixture, centred: bool) -> MixtureDesign:
 
 
 def _kernel_design(mixture: KernelMixture, centred: bool, rank: int | None) -> MixtureDesign:
-    """Factor both halves of the product: the state kernel exactly, the cell kernel to low rank."""
+    """Factor the product's state kernel exactly, and its cell kernel to a low rank."""
     gram = mixture.state_gram
     prior = np.zeros(len(gram))
     if centred:
@@ -183,7 +185,9 @@ def pivoted_cholesky(
     features. The Z-by-Z Gram matrix is never formed.
     """
     cells = np.arange(prod(mixture.shape))
-    check_memory("The kernel's factors", 16 * len(cells) * min(rank, len(cells)), "Lower rank=.")
+    check_memory(
+        "The kernel's factors", 16 * len(cells) * min(rank, len(cells)), "Pass a lower rank."
+    )
     chunks = np.array_split(cells, -(-len(cells) // 128))
     left = np.concatenate([np.diag(mixture.cell_gram(chunk, chunk)) for chunk in chunks])
     rounding = 1e-13 * left.max()

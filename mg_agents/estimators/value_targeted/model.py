@@ -10,10 +10,10 @@ from mg_envs.spec.knowledge import Knowledge
 
 
 class ValueTargetedModel(WholeModel):
-    """Bounds on the rewards, and an estimator's bounds on what follows. Each state has V̄ and V̲.
+    """An upper value Q̄ and a lower value Q̲ of each cell, from two values V̄ and V̲ of each state.
 
-    `rewards` holds the upper and the lower bounds, `[H or 1, 2, Z]`. With `clip`, Q̄ and Q̲ keep
-    to a stated `return_range`.
+    Each is a bound on the reward, from `rewards[H or 1, 2, Z]`, plus the estimator's bound on the
+    next value. With `clip`, they are clipped to the game's `return_range` if that is stated.
 
     Attributes:
         bounds: the latest bounds on P V̄ and P V̲ of each step, [H, 2, Z].

@@ -115,7 +115,7 @@ class NeuralEstimator(Estimator):
         rows = torch.zeros_like(self.weights).unsqueeze(1)
         for n, cell, target in visits:
             rows[n] = self._features(n, self.inputs[cell : cell + 1], target)
-        self._narrow(rows)
+        self._add_to_gram(rows)
         if count % tuning.COMPRESSION_PERIOD == 0:
             self.factor = _compressed(self.factor)
 
@@ -124,7 +124,7 @@ class NeuralEstimator(Estimator):
     ) -> None:
         seen = np.zeros(self.products.shape[1:])
         np.add.at(seen, (cells, outcomes), 1.0)
-        # Later values are unknown, so each row regresses the centred indicator of every state.
+        # Later plans' values are unknown, so each row regresses each state's centred indicator.
         targets = self._tensor(np.eye(seen.shape[1]) - 1 / seen.shape[1])
         counts, both = self._tensor(seen), slice(2 * step, 2 * step + 2)
         visits = counts.sum(-1, keepdim=True)
@@ -132,16 +132,16 @@ class NeuralEstimator(Estimator):
         self.products[both] += counts @ targets
         for _ in range(tuning.RETRAININGS_ON_A_LOG):
             self._retrain(len(cells))
-        # A cell's rows are all alike, so they enter as one, scaled by the root of their number.
+        # A cell's rows are all alike, so they enter as one, times the square root of their count.
         rows = self.weights.new_zeros(len(self.weights), len(counts), self.weights.shape[1])
         for target in targets:
             for n in (2 * step, 2 * step + 1):
                 rows[n] = visits.sqrt() * self._features(n, self.inputs, target)
             for cell in np.unique(cells).tolist():
-                self._narrow(rows[:, cell : cell + 1])
+                self._add_to_gram(rows[:, cell : cell + 1])
             self.factor = _compressed(self.factor)
 
-    def _narrow(self, rows: Tensor) -> None:
+    def _add_to_gram(self, rows: Tensor) -> None:
         """Add a row `[N, 1, D]` to each regression's Λ."""
         unexplained = rows - rows @ self.factor.mT @ self.factor
         square = (rows * unexplained).sum(-1, keepdim=True).clamp(min=0)

@@ -58,8 +58,8 @@ class PaperHoeffdingEstimator(RidgeEstimator):
         self, step: int, v_next: FloatArray, cells: IntArray, outcomes: IntArray, seed: int
     ) -> None:
         raise ValueError(
-            "The paper's radius is for the agent's own episodes, so it cannot start from a "
-            'dataset. Drop radius="paper".'
+            "The paper's radius holds only for the agent's own episodes, so it cannot start from a "
+            'dataset. Leave out radius="paper".'
         )
 
     def _ridge(self) -> float:

@@ -22,7 +22,8 @@ from mg_envs._support.compiled import compiled
 class MixtureRadius:
     """β = √(log det(M/κ) + λ²B²/κ + 2 log(4n/δ)) + √(Σ slack²/proxy), for n regressions.
 
-    It holds at all times, for all regressions and all four κ, with probability 1 - δ.
+    It holds at all times, for all regressions and all four choices of κ, with probability 1 - δ.
+    λ is `ridge` and B is `norm_bound`. M and κ are those of `Ridge`, and `scale` multiplies β.
     """
 
     ridge: float

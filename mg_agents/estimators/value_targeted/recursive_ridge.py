@@ -18,7 +18,7 @@ LOG_DET, NOISE_LOG_DET, BIAS, NOISE_RIDGE, OFFSET = range(5)
 
 
 class Ridge(NamedTuple):
-    """N independent regressions, each in G blocks: one in all, or one for each cell.
+    """N independent regressions, each in G blocks. G is 1, or the number of cells.
 
     With rows x, weights w and noise proxies v, Λ = λI + Σ w x xᵀ and M = κI + Σ w² v x xᵀ.
     The matrices are symmetric, and only their lower triangles are kept up to date, which halves
@@ -30,11 +30,11 @@ class Ridge(NamedTuple):
     inverse: FloatArray
     """`[N, G, D, D]`: Λ⁻¹."""
     sandwich: FloatArray
-    """`[N, G, D, D]`: Λ⁻¹ M Λ⁻¹."""
+    """`[N, G, D, D]`: W = Λ⁻¹ M Λ⁻¹, the matrix of the confidence ellipsoid."""
     noise_inverse: FloatArray
     """`[N, G, D, D]`: M⁻¹, kept for its determinant."""
     totals: FloatArray
-    """`[N, G, 5]`."""
+    """`[N, G, 5]`: the running sums and constants that the radius needs."""
     radius: FloatArray
     """`[N, G]`: β, which the caller keeps up to date."""
 

@@ -16,7 +16,7 @@ _FIGURES = {"regret": "regret", "own_bound": "least upper − lower"}
 
 
 def hard_chain(horizon: int, seed: int) -> Game:
-    """Return the lower bound's game with its actions as far apart as it allows, so it is learnt."""
+    """Return the lower bound's game, with actions that differ enough to be learnt quickly."""
     return hard_mixture(horizon, dimension=3, episodes=2 * horizon, seed=seed)
 
 
@@ -27,10 +27,8 @@ def sweeps(quick: bool) -> list[Sweep]:
 
 def section(results: Results) -> Section:
     chart, claims = Chart(2), []
-    families = zip(
-        ("random mixtures", "hard chains"), results.groups("sweep").values(), strict=True
-    )
-    for family, rows in families:
+    families = "random mixtures", "hard chains"
+    for family, rows in zip(families, results.groups("sweep").values(), strict=True):
         chart.panel(family, "horizon H", "Bernstein / Hoeffding", log_y=False)
         for column, name in _FIGURES.items():
             plus, plain = (rows.where(agent=a).curve(column, "game.horizon") for a in _AGENTS)
@@ -46,7 +44,7 @@ def section(results: Results) -> Section:
         chart.guide("no gain", ratio.x, [1.0] * len(ratio.x))
         chart.guide("a gain of √H", ratio.x, (ratio.x[0] / ratio.x) ** 0.5, ":")
     method = (
-        f"KernelCCEVTRPlus over KernelCCEVTR on the same games, after {results['episodes'][0]:,} "
+        f"Each ratio is KernelCCEVTRPlus over KernelCCEVTR, after {results['episodes'][0]:,} "
         "episodes. Hoeffding's default bonus already scales with the range of the next values and "
         "not with H, which leaves less to gain than in the paper. The hard chain is the game "
         "behind the lower bound: its values span about H, and a step's noise is only about √H."

@@ -61,21 +61,20 @@ def section(results: Results) -> Section:
     for agent, source in _ONLINE.items():
         chart.panel(f"{agent}, linear mixture", "episodes T", "regret")
         both = results.where(agent_name=agent).groups("agent.radius").values()
-        for rows, line, radius in zip(
-            both, ("default", "paper"), (GUARANTEED, source), strict=True
-        ):
+        radii = {"default": GUARANTEED, "paper": source}
+        for rows, (line, radius) in zip(both, radii.items(), strict=True):
             chart.line(f"{line} radius", rows.curve("regret"))
             name = f"regret / uniform play's, T = {rows['episodes'].max():,}"
             checks = [below(name, rows.relative_regret(), LEARNS), beats_no_data(rows)]
             claims.append(Claim(f"{agent} learns with the {line} radius", radius, checks))
         chart.references(rows, "regret")
     method = (
-        "Each algorithm with its paper's radius, beside its default here, on the same games and "
-        "data. The online radii have corrected constants: they restore a union over steps and "
-        "players, a factor of 2 in the information gain, and the variance estimate. To learn is to "
-        "do at least twice as well as uniform play, and online also better than a plan on the "
-        "told rewards with no data. The papers promise nothing at these sizes, "
-        "so a failure does not contradict them. The online defaults keep the guarantee; "
-        "PMVI's does not, and leaves that to a separate certificate."
+        "Each algorithm runs with its paper's radius and with its default here, on the same games "
+        "and data. The online radii have corrected constants, which restore a union over steps and "
+        "players, a factor of 2 in the information gain, and the variance estimate. An agent "
+        "learns if it does at least twice as well as uniform play, and online also better than a "
+        "plan on the told rewards with no data. The papers promise nothing at these sizes, so a "
+        "failure does not contradict them. The online defaults keep the guarantee. PMVI's default "
+        "does not, and leaves that to a separate certificate."
     )
     return Section(method, claims, chart.figure())

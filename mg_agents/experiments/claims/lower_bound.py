@@ -11,7 +11,7 @@ from mg_agents.experiments.sweep import Sweep
 from mg_envs.games.hard_offline import hardest_pair
 from mg_envs.models.game import Game
 
-TITLE = "No offline learner escapes relative uncertainty"
+TITLE = "Relative uncertainty limits every offline learner"
 
 _ACTIONS, _HORIZON = 3, 3
 _CONSTANT = (_HORIZON - 1) / (32 * np.sqrt(_ACTIONS)) / (4 * np.sqrt(2) * _HORIZON)

@@ -1,14 +1,12 @@
 """The kernel paper's Theorem 10."""
 
-from mg_agents.experiments.claims.settings import labelled
+from mg_agents.experiments.claims.settings import bounds_hold, labelled
 from mg_agents.experiments.claims.verdicts import (
-    Check,
     Claim,
     Section,
     at_least,
     at_most,
     exponent_at_most,
-    never,
 )
 from mg_agents.experiments.estimates import Curve
 from mg_agents.experiments.plots import Chart
@@ -20,6 +18,7 @@ TITLE = "Regret when the model is wrong"
 _WIDENED, _UNAWARE = "widened for ι", "ignoring ι"
 _RANDOM, _MISLEADING = "MisspecifiedMixture-v0", "MisleadingMixture-v0"
 _HORIZON, _IOTA = 5, "game.misspecification"
+_LINEAR = {"log_x": False, "log_y": False}
 
 
 def sweeps(quick: bool) -> list[Sweep]:
@@ -40,30 +39,19 @@ def sweeps(quick: bool) -> list[Sweep]:
     ]
 
 
-def bounds_hold(rows: Results) -> Check:
-    """Check that no episode's exact gap is above the agent's own bound."""
-    return never("episodes above it", rows["violations"].sum(), rows["episodes"].sum())
-
-
 def section(both: Results) -> Section:
     results, misled = both.where(game_name=_RANDOM), both.where(game_name=_MISLEADING)
     episodes, chart = results["episodes"][0], Chart(3)
     for column, title, name in (
-        ("regret", "the price of misspecification", f"regret at T = {episodes:,}"),
+        ("regret", "the cost of misspecification", f"regret at T = {episodes:,}"),
         ("own_bound", "the agent's own bound", "least upper − lower"),
     ):
-        chart.panel(title, "misspecification ι", name, log_x=False, log_y=False)
+        chart.panel(title, "misspecification ι", name, **_LINEAR)
         for (agent,), rows in results.groups("agent").items():
             chart.line(agent, rows.curve(column, _IOTA))
         if column == "regret":
             chart.references(rows, "regret", _IOTA)
-    chart.panel(
-        "a misleading basis",
-        "misspecification ι",
-        "own bound − exact gap",
-        log_x=False,
-        log_y=False,
-    )
+    chart.panel("a misleading basis", "misspecification ι", "own bound − exact gap", **_LINEAR)
     for (agent,), rows in misled.groups("agent").items():
         bound, gap = rows.curve("own_bound", _IOTA), rows.curve("gap", _IOTA)
         chart.line(agent, Curve(gap.x, bound.samples - gap.samples))
@@ -83,9 +71,7 @@ def section(both: Results) -> Section:
         Claim("Misspecification costs regret", _WIDENED, [rises]),
         Claim("The cost is at most linear in ι (Theorem 10)", _WIDENED, linear),
         Claim("upper − lower still bounds the gap in every episode", _WIDENED, [broken]),
-        Claim(
-            "It does so even if ι is ignored (a control, which should fail)", _UNAWARE, [control]
-        ),
+        Claim("It does so if ι is ignored (a control, which should fail)", _UNAWARE, [control]),
     ]
     method = (
         "A linear mixture whose transitions lie within ι of the model in L1 norm. Excess regret is "

@@ -42,15 +42,10 @@ def section(results: Results) -> Section:
     chart.line("all widths", regret)
     chart.references(results.where(episodes=episodes), "regret", "agent.width")
     learns = below(f"regret / uniform play's, m = {width}", rows.relative_regret(), LEARNS)
+    beats, wider = beats_no_data(rows), below("exponent in m", regret.exponent(), 0)
     claims = [
-        Claim(
-            "NeuralCCE-VTR learns with no basis or kernel", _RADIUS, [learns, beats_no_data(rows)]
-        ),
-        Claim(
-            "A wider network has less regret (Theorem 12)",
-            _RADIUS,
-            [below("exponent in m", regret.exponent(), 0)],
-        ),
+        Claim("NeuralCCE-VTR learns with no basis or kernel", _RADIUS, [learns, beats]),
+        Claim("A wider network has less regret (Theorem 12)", _RADIUS, [wider]),
     ]
     method = (
         "Linear mixtures with 4 states, 2 × 2 actions and H = 3, learnt by two-layer ReLU "

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mg_agents.experiments.claims.settings import GUARANTEED, KERNEL, MIXTURE
-from mg_agents.experiments.claims.verdicts import Claim, Section, exponent_at_most, never
+from mg_agents.experiments.claims.settings import GUARANTEED, KERNEL, MIXTURE, bounds_hold
+from mg_agents.experiments.claims.verdicts import Claim, Section, exponent_at_most
 from mg_agents.experiments.estimates import Curve
 from mg_agents.experiments.measures import Trial
 from mg_agents.experiments.plots import Chart
@@ -27,7 +27,7 @@ def sweeps(quick: bool) -> list[Sweep]:
 
 
 def information_gain(trial: Trial) -> dict[str, float]:
-    """The largest ½ log det(I + K/λ) among the agent's regressions."""
+    """Return the largest ½ log det(I + K/λ) among the agent's regressions."""
     return {"gain": trial.agent.history.information_gain[-1]}
 
 
@@ -42,7 +42,7 @@ def section(results: Results) -> Section:
         chart.guide("slope ±1/2", sizes, regret.mean[-1] * np.sqrt(sizes / sizes[-1]), ":")
     for (game,), rows in games.items():
         gap = rows.curve("gap")
-        chart.panel(f"{game}: the pair chosen by (5.1)", "episodes T", "duality gap")
+        chart.panel(f"{game}: the chosen policies", "episodes T", "duality gap")
         chart.line("KernelCCEVTR", gap)
         chart.line("its own bound", rows.curve("own_bound"))
         chart.references(rows)
@@ -61,8 +61,7 @@ def section(results: Results) -> Section:
         ):
             check = exponent_at_most(f"exponent of {name}", curve, power)
             claims.append(Claim(f"In the {game}, {claim}", GUARANTEED, [check]))
-    last = results.where(episodes=int(sizes[-1]))
-    broken = never("episodes above it", last["violations"].sum(), last["episodes"].sum())
+    broken = bounds_hold(results.where(episodes=int(sizes[-1])))
     claims.append(Claim("upper − lower bounds the gap in every episode", GUARANTEED, [broken]))
     method = (
         "Each seed draws a linear mixture (10 states, d = 5, H = 5) and a kernel mixture (5 "

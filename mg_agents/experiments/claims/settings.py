@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from mg_agents.experiments.claims.verdicts import Check, below
+from mg_agents.experiments.claims.verdicts import Check, below, never
 from mg_agents.experiments.results import Results
 from mg_agents.experiments.sweep import Sweep
 from mg_agents.tuning import PESSIMISM
@@ -20,13 +20,18 @@ GUARANTEED = "default, valid with probability 0.95"
 PMVI_DEFAULT = f"default, {PESSIMISM:g} posterior standard deviations"
 
 LEARNS = 0.5
-"""To learn is to end with less than this share of uniform play's gap or regret."""
+"""An agent learns if it ends with less than this share of uniform play's gap or regret."""
 
 
 def beats_no_data(rows: Results) -> Check:
     """Check that one online agent's final regret is below that of a plan on the told rewards."""
     ratio = rows.curve("regret").ratio(rows.no_data("regret"))
     return below("regret / that of the told rewards with no data", ratio, 1)
+
+
+def bounds_hold(rows: Results) -> Check:
+    """Check that no episode's exact gap is above the agent's own bound."""
+    return never("episodes above it", rows["violations"].sum(), rows["episodes"].sum())
 
 
 def labelled(name: str, label: str, **arguments: Any) -> dict[str, Any]:
