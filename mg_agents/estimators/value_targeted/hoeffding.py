@@ -36,16 +36,20 @@ class HoeffdingEstimator(RidgeEstimator):
         # The regressions for V̄ and V̲ at each step, which under a basis are the same one.
         self._of_step = list(np.arange(means).repeat(2 // self._sides).reshape(-1, 2))
         self._everywhere = np.ones((1, design.features.tables.shape[1]), bool)
-        self._from_first_cell = np.zeros(2, np.int64)
+        self._firsts = np.zeros(2, np.int64)
+        self._kept: tuple[bytes, FloatArray, Projection] | None = None
 
     def predict(self, step: int, v_next: FloatArray) -> FloatArray:
-        features, firsts = self.features, self._from_first_cell
-        # P 1 = 1, so V can be moved to [-1, 1] and back. Otherwise a large constant would swamp
-        # the rest of it, and the squares of tiny values would vanish and take the bonus with them.
-        scaled, frames = rescale(v_next, self._everywhere, firsts)
-        projection = project(features, scaled, firsts, len(features.factors))
-        bounds = np.empty((2, len(features.factors)))
-        _unscale(predict(features, self.fit, self._of_step[step], projection, True), frames, bounds)
+        # Given the rewards, the last regressed step has the same next values in every episode.
+        if step + 1 < len(self._of_step):
+            frames, projection = self._project(v_next)
+        else:
+            if self._kept is None or self._kept[0] != v_next.tobytes():
+                self._kept = v_next.tobytes(), *self._project(v_next)
+            _, frames, projection = self._kept
+        predictions = predict(self.features, self.fit, self._of_step[step], projection, True)
+        bounds = np.empty((2, predictions.shape[2]))
+        _unscale(predictions, frames, bounds)
         return bounds
 
     def update(self, count: int, values: FloatArray, cells: IntArray, outcomes: IntArray) -> None:
@@ -99,6 +103,14 @@ class HoeffdingEstimator(RidgeEstimator):
         super().restore(arrays)
         ridge, norm_bound = arrays["constants"]
         self.radius = replace(self.radius, ridge=ridge, norm_bound=norm_bound)
+        self._kept = None
+
+    def _project(self, v_next: FloatArray) -> tuple[FloatArray, Projection]:
+        """Return the frames of `rescale`, and the projection of the scaled values in every cell."""
+        # P 1 = 1, so V can be moved to [-1, 1] and back. Otherwise a large constant would swamp
+        # the rest of it, and the squares of tiny values would vanish and take the bonus with them.
+        scaled, frames = rescale(v_next, self._everywhere, self._firsts)
+        return frames, project(self.features, scaled, self._firsts, len(self.features.factors))
 
     def _moments(self) -> int:
         """Return how many moments of each target are regressed."""

@@ -26,9 +26,9 @@ class ValueTargetedModel(WholeModel):
         self.rewards, self.estimator = rewards, estimator
         self.bounds = np.zeros((known.stages, *rewards.shape[1:]))
         stated = clip and "return_range" not in known.guesses and known.return_range
-        self._ends = tuple(map(float, stated or (-np.inf, np.inf)))
+        least, most = stated or (-np.inf, np.inf)
+        self._constants = float(known.discount), float(least), float(most)
         self._last, self._shape = (known.horizon or 0) - 1, (2, *known.shape)
-        self._discount = float(known.discount)
 
     def q_function(self, step: int, v_next: FloatArray) -> FloatArray:
         """Return Q̄ and Q̲ of equation 4.3, 6.2 or 6.6, `[S, 2] -> [2, S, A, B]`."""
@@ -38,7 +38,7 @@ class ValueTargetedModel(WholeModel):
         else:
             bounds = self.estimator.predict(step, v_next.T.copy())
         q = np.empty(bounds.shape)
-        _payoffs(self.rewards, self._discount, *self._ends, step, bounds, self.bounds, q)
+        _payoffs(self.rewards, *self._constants, step, bounds, self.bounds, q)
         return self.estimator.clip(q).reshape(self._shape)
 
 
