@@ -54,7 +54,7 @@ class LearntRewards:
             lower = np.maximum(lower, low + span * room[1])
         self.bounds[layers, :, cells] = np.where(lower > upper, mean, [upper, lower]).T
         wrong = steps[lower > upper + (1e-6 * span + 1e-13 * max(abs(low), abs(high)))]
-        return f"the rewards at step {wrong[-1]} do not have a single mean" if len(wrong) else None
+        return f"the rewards at step {wrong[-1]} do not have one mean" if len(wrong) else None
 
 
 @compiled()

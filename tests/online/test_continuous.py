@@ -69,7 +69,7 @@ def test_an_error_that_is_unstated_or_refuted_gets_no_guarantee():
         KernelCCEVTR(env, nodes=2, knowledge=told(env, curvature=0.1))
     with pytest.raises(ValueError, match="GB"):
         KernelCCEVTR(env, nodes=10**6)
-    with pytest.raises(ValueError, match="always tells"):
+    with pytest.raises(ValueError, match="cannot hide its rewards"):
         make(ID, reveal_rewards=False)
 
 

@@ -84,7 +84,7 @@ def assert_lost(agent, cause):
     ("game", "factor", "episodes", "cause"),
     [
         (small_game, 0.99, 1, "the reward at step"),
-        (lambda: small_game(reward_noise=1.0), 0.9, 1500, "told"),
+        (lambda: small_game(reward_noise=1.0), 0.9, 1500, "the reward at step"),
         (jackpot_game, 0.0, 600, "do not average"),
         (jackpot_game, 2.0, 50, "outside reward_range"),
     ],

@@ -17,12 +17,7 @@ from mg_agents.estimators.value_targeted.paper import (
     PaperHoeffdingEstimator,
 )
 from mg_envs._support.arrays import FloatArray, Seed
-from mg_envs._support.checks import (
-    failure_chance,
-    nonnegative,
-    unknown_name,
-    whole_number,
-)
+from mg_envs._support.checks import failure_chance, nonnegative, unknown_name, whole_number
 from mg_envs.spec.knowledge import Knowledge
 from mg_envs.spec.mixtures import DeltaMixture
 

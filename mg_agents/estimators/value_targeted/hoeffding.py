@@ -15,7 +15,7 @@ from mg_envs._support.arrays import FloatArray, IntArray
 from mg_envs._support.compiled import compiled
 from mg_envs._support.progress import progress
 
-_LOGGED_ROWS_AT_ONCE = 256
+_ROWS_AT_ONCE = 256
 
 
 class HoeffdingEstimator(RidgeEstimator):
@@ -37,16 +37,14 @@ class HoeffdingEstimator(RidgeEstimator):
         self._of_step = list(np.arange(means).repeat(2 // self._sides).reshape(-1, 2))
         self._everywhere = np.ones((1, design.features.tables.shape[1]), bool)
         self._firsts = np.zeros(2, np.int64)
-        self._kept: tuple[bytes, FloatArray, Projection] | None = None
+        self._kept: tuple[bytes, tuple[FloatArray, Projection]] | None = None
 
     def predict(self, step: int, v_next: FloatArray) -> FloatArray:
-        # Given the rewards, the last regressed step has the same next values in every episode.
-        if step + 1 < len(self._of_step):
-            frames, projection = self._project(v_next)
-        else:
-            if self._kept is None or self._kept[0] != v_next.tobytes():
-                self._kept = v_next.tobytes(), *self._project(v_next)
-            _, frames, projection = self._kept
+        # If the rewards are told, the last regressed step's next values never change.
+        last = step + 1 == len(self._of_step)
+        if last and (self._kept is None or self._kept[0] != v_next.tobytes()):
+            self._kept = v_next.tobytes(), self._project(v_next)
+        frames, projection = self._kept[1] if last and self._kept else self._project(v_next)
         predictions = predict(self.features, self.fit, self._of_step[step], projection, True)
         bounds = np.empty((2, predictions.shape[2]))
         _unscale(predictions, frames, bounds)
@@ -76,12 +74,9 @@ class HoeffdingEstimator(RidgeEstimator):
         random, so that they span every direction, and sharpened with the Λ from before the log.
         """
         features, sides, rng = self.features, self._sides, np.random.default_rng(seed)
-        before, starts = (
-            self.fit.inverse[step, None].copy(),
-            range(0, len(cells), _LOGGED_ROWS_AT_ONCE),
-        )
+        before, starts = self.fit.inverse[step, None].copy(), range(0, len(cells), _ROWS_AT_ONCE)
         for begin in progress(starts, f"Regressing step {step}", unit=" blocks"):
-            own, seen = (x[begin : begin + _LOGGED_ROWS_AT_ONCE] for x in (cells, outcomes))
+            own, seen = (column[begin : begin + _ROWS_AT_ONCE] for column in (cells, outcomes))
             noise = rng.standard_normal((len(own), v_next.shape[1]))
             for side, n in enumerate(self._of_step[step][:sides]):
                 if sides == 1:

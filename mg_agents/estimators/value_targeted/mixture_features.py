@@ -29,6 +29,9 @@ _SUM_TOLERANCE = 1e-4
 # digits are left for the bounds to hold.
 _LARGEST_REACH = 1e5
 
+REORDER = {"reassoc", "contract"}
+"""The `fastmath` flags that let sums over features be reordered, and so vectorised."""
+
 
 class MixtureFeatures(NamedTuple):
     """A mixture as arrays. An axis of length 1 in place of Z is shared by all cells."""

@@ -5,16 +5,8 @@ Python calls each kernel in turn. A kernel that called the others would compile 
 
 import numpy as np
 
-from mg_agents.estimators.value_targeted.mixture_features import MixtureFeatures
-from mg_agents.estimators.value_targeted.projection import (
-    BONUS,
-    HIGH,
-    LOW,
-    MEAN,
-    REORDER,
-    WIDTH,
-    Projection,
-)
+from mg_agents.estimators.value_targeted.mixture_features import REORDER, MixtureFeatures
+from mg_agents.estimators.value_targeted.projection import BONUS, HIGH, LOW, MEAN, WIDTH, Projection
 from mg_agents.estimators.value_targeted.recursive_ridge import Ridge
 from mg_agents.estimators.value_targeted.simplex_bounds import keep_to_simplex
 from mg_envs._support.arrays import FloatArray, IntArray
@@ -34,16 +26,13 @@ def predict(
     """
     theta, _, sandwich, _, _, radius = fit
     _, firsts, products, limits = projection
-    count, tables, columns = products.shape
-    out = np.zeros((count, 5, limits.shape[2]))
+    count, k, cells = len(products), products.shape[1] - 1, limits.shape[2]
+    out = np.zeros((count, 5, cells))
     if features.tables.shape[2] == 1:
         _kernel_moments(theta, sandwich, features.factors, regressions, firsts, products, out)
         _intervals(radius, regressions, firsts, products, limits, out)
         return out
-    spreads, pulled = (
-        np.empty((count, tables - 1, tables - 1)),
-        np.empty((count, tables - 1, columns)),
-    )
+    spreads, pulled = np.empty((count, k, k)), np.empty((count, k, cells))
     _basis_moments(theta, sandwich, regressions, products, spreads, pulled, out)
     _intervals(radius, regressions, firsts, products, limits, out)
     if len(corners := features.corners):
@@ -92,25 +81,24 @@ def _kernel_moments(
     k, r = products.shape[1] - 1, factors.shape[1]
     # `folded` sums the rows (i, p) of W's lower triangle, with half of its diagonal. `form` holds
     # the quadratic form in the factors, and in its last column the linear one.
-    folded, form = np.empty((1, k * r)), np.empty((r, r + 1))
+    folded, form = np.empty(k * r), np.empty((r, r + 1))
     for t in range(len(products)):
         for z in range(out.shape[2]):
             n, cell = regressions[t], firsts[t] + z
             block = cell if theta.shape[1] > 1 else 0
             for p in range(r if z == 0 or theta.shape[1] > 1 else 0):
                 folded.fill(0.0)
-                for q in range(r + 1):
-                    form[p, q] = 0.0
+                form[p].fill(0.0)
                 for i in range(k):
                     row, weight = i * r + p, products[t, 1 + i, 0]
                     form[p, r] += weight * theta[n, block, row]
                     for column in range(row):
-                        folded[0, column] += weight * sandwich[n, block, row, column]
-                    folded[0, row] += weight * sandwich[n, block, row, row] / 2
+                        folded[column] += weight * sandwich[n, block, row, column]
+                    folded[row] += weight * sandwich[n, block, row, row] / 2
                 for j in range(k):
                     weight = 2 * products[t, 1 + j, 0]
                     for q in range(r):
-                        form[p, q] += weight * folded[0, np.uint64(j * r + q)]
+                        form[p, q] += weight * folded[np.uint64(j * r + q)]
             for p in range(r):
                 total = 0.0
                 for q in range(r):

@@ -9,12 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mg_agents.estimators.value_targeted.mixture_features import MixtureFeatures
+from mg_agents.estimators.value_targeted.mixture_features import REORDER, MixtureFeatures
 from mg_envs._support.arrays import BoolArray, FloatArray, IntArray
 from mg_envs._support.compiled import compiled
-
-REORDER = {"reassoc", "contract"}
-"""The `fastmath` flags that let a sum be reordered, so that it uses vector instructions."""
 
 MEAN, WIDTH, BONUS, LOW, HIGH = range(5)
 """The rows of what `prediction.predict` makes of a projection.

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mg_agents.estimators.value_targeted.mixture_features import MixtureFeatures
-from mg_agents.estimators.value_targeted.projection import REORDER, Projection
+from mg_agents.estimators.value_targeted.mixture_features import REORDER, MixtureFeatures
+from mg_agents.estimators.value_targeted.projection import Projection
 from mg_envs._support.arrays import FloatArray, IntArray
 from mg_envs._support.compiled import compiled
 

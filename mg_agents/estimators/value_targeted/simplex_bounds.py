@@ -56,13 +56,13 @@ def keep_to_simplex(
             np.dot(spreads[t], axes, pull)
             np.dot(corners, pull, gram)
         np.dot(corners, products[t, 1:], extremes)
-        for z in range(m):
-            least[z] = most[z] = extremes[0, z]
-        for i in range(1, d):
+        least.fill(np.inf)
+        most.fill(-np.inf)
+        for i in range(d):
             for z in range(m):
                 least[z], most[z] = min(least[z], extremes[i, z]), max(most[z], extremes[i, z])
         for side in range(t % 2, t % 2 + 1) if alternate else range(2):
-            sign = 1.0 - 2 * side
+            sign, end = 1.0 - 2 * side, LOW if side else HIGH
             np.dot(corners, pulled[t], tilts)
             for z in range(m):
                 width[z], price[z], chosen[z] = out[t, WIDTH, z], 0.0, 0
@@ -98,13 +98,6 @@ def keep_to_simplex(
                     for z in range(m):
                         tilts[i, z] += sign * step[z] * gram[i, chosen[z]]
             for z in range(m):
-                bound = out[t, MEAN, z] + sign * (price[z] + radius * width[z])
-                prior = products[t, 0, z]
-                step[z] = (
-                    min(max(bound, prior + least[z]), prior + most[z]) + sign * limits[t, 0, z]
-                )
-            for z in range(m):
-                if side:
-                    out[t, LOW, z] = max(out[t, LOW, z], step[z])
-                else:
-                    out[t, HIGH, z] = min(out[t, HIGH, z], step[z])
+                prior, bonus = products[t, 0, z], price[z] + radius * width[z]
+                bound = min(max(out[t, MEAN, z] + sign * bonus, prior + least[z]), prior + most[z])
+                out[t, end, z] = sign * min(sign * out[t, end, z], sign * bound + limits[t, 0, z])
