@@ -201,8 +201,7 @@ def test_bad_settings_and_a_run_that_would_not_fit_are_refused():
 
 
 def test_the_command_learns_and_resumes(tmp_path, capsys):
-    command = ["learn", "LinearMixture-v0", "--agent", "ActiveMinimax", "--episodes", "20"]
-    command += ["--out", str(tmp_path)]
-    assert main(command) == main([*command, "--resume"]) == 0
+    command = ["learn", "LinearMixture-v0", "--episodes", "20", "--out", str(tmp_path)]
+    assert main([*command, "--agent", "ActiveMinimax"]) == main([*command, "--resume"]) == 0
     assert "with probability 0.95" in capsys.readouterr().out
     assert ActiveMinimax.load(tmp_path / "checkpoint.npz", make("LinearMixture-v0")).episodes == 40

@@ -122,15 +122,14 @@ def test_bad_settings_are_refused(agent, name, value):
         agent(mg_envs.make("RandomTabular-v0"), **{name: value})
 
 
-def test_minimax_q_learns_an_open_ended_game_with_one_table():
+@pytest.mark.parametrize("kind", BASELINES)
+def test_an_open_ended_game_is_learned_with_one_table(kind):
     env = mg_envs.make("Ring-v0", n_states=5, discount=0.8)
-    agent = MinimaxQ(env, 0, knowledge=without_rewards(env))
+    agent = kind(env, 0, knowledge=without_rewards(env))
     curve = measure_regret(agent, env, 500)
     assert agent.policies.max.table.shape == (5, 3)
     assert mg_envs.duality_gap(env, agent.policies) < 0.15 * curve.uniform_gap
     assert curve.gaps[-1] < 0.5 * curve.gaps[0]
-    with pytest.raises(ValueError, match="horizon"):
-        OptimisticMinimaxVI(env)
 
 
 def test_littmans_schedule_against_a_given_opponent_is_his_update():

@@ -21,6 +21,7 @@ def test_it_prints_the_exact_gap_and_regret_and_saves_the_policies(tmp_path, cap
     printed = capsys.readouterr().out
     assert f"{gap:.4f}" in printed
     assert f"{regret:.4f}" in printed
+    assert "--agent ActiveMinimax" in printed
     assert (folder / "learning.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -53,6 +54,14 @@ def test_an_unsuitable_game_leaves_nothing_behind(tmp_path, capsys):
     assert main(["learn", "ContinuousLinear-v0"]) == 1
     assert "states are continuous" in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+def test_a_continuous_mixture_is_measured_on_its_reference_grid(capsys):
+    command = ["learn", "ContinuousMixture-v0", "--set", "horizon=2", "--episodes", "5"]
+    assert main([*command, "--out", "run"]) == main([*command, "--out", "run", "--resume"]) == 0
+    truth = mg_envs.make("ContinuousMixture-v0", horizon=2).reference()
+    gap = mg_envs.duality_gap(truth, mg_envs.PolicyPair.load("run/policies.npz"))
+    assert f"{gap:.4f}" in capsys.readouterr().out
 
 
 def test_hidden_rewards_reach_the_agent_and_its_checkpoint(capsys):

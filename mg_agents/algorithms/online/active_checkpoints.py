@@ -1,13 +1,12 @@
 """The checkpoint of `ActiveMinimax`. This module is part of that class, and reads all its state.
 
-It holds the data and no model: the last fit is made again from the same rows.
+A checkpoint holds the data and no model. Loading it repeats the last fit on the same rows.
 """
 
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from mg_agents.algorithms.online.checked_env import TwoPlayerEnv
 from mg_agents.algorithms.online.checkpoints import (
     FORMAT_VERSION,
     check_told,
@@ -17,6 +16,7 @@ from mg_agents.algorithms.online.checkpoints import (
 )
 from mg_envs._support.arrays import FloatArray
 from mg_envs._support.storage import PathLike, write_arrays
+from mg_envs.foreign.simulator import TwoPlayerEnv
 from mg_envs.spec.fingerprints import digest
 from mg_envs.spec.knowledge import Knowledge
 
@@ -39,6 +39,9 @@ def save(agent: "ActiveMinimax", path: PathLike) -> None:
         "draws": agent._draws,
         "refuted": agent._refuted,
     }
+    if (atlas := agent._atlas) is not None:
+        header["settings"] |= atlas.time | {"score": atlas.sides.score}
+        header |= {"states": list(atlas.index), "hides": agent._hides}
     write_arrays(path, "checkpoint", FORMAT_VERSION, arrays | _tallies(agent), header)
 
 
@@ -49,12 +52,15 @@ def load(
     arrays, header = opened(kind, path, knowledge or env)
     agent = kind(env, **header["settings"], knowledge=knowledge)
     check_told(path, header["told"], _told(agent.knowledge))
+    if (atlas := agent._atlas) is not None:
+        atlas.index = {label: i for i, label in enumerate(header["states"])}
+        agent.knowledge, agent._hides = atlas.listing(), header["hides"]
     restore_progress(agent, arrays, header)
-    for name, tally in _tallies(agent).items():
-        tally[:] = arrays[name]
     agent.episodes, agent._rows, agent._draws = (header[k] for k in ("episodes", "rows", "draws"))
     agent._distrust(agent.caveat if header["refuted"] else None)
     agent._fit(header["fitted"])
+    for name, tally in _tallies(agent).items():
+        tally[:] = arrays[name]
     agent._steer_at = header["steer_at"]
     return agent
 
@@ -65,7 +71,9 @@ def _tallies(agent: "ActiveMinimax") -> dict[str, FloatArray]:
 
 
 def _told(known: Knowledge) -> dict[str, object]:
-    """Return what the audit so far rests on, which a game's fingerprint may not cover."""
+    """Return the facts that must be unchanged on loading, which a fingerprint may not cover."""
+    if known.sides is not None:
+        return {"name or spaces": known.sides.header()}
     playable, rewards = known.playable(), known.rewards
     return {
         "horizon": known.horizon,

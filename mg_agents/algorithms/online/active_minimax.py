@@ -1,6 +1,6 @@
-"""The online agent that plays to close the duality gap, and certifies apart from how it plays."""
+"""The online agent that plays to close the duality gap, with bounds that hold however it plays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from math import prod, sqrt
 from typing import Self
@@ -9,9 +9,9 @@ import numpy as np
 
 from mg_agents import tuning
 from mg_agents.algorithms.online import active_checkpoints
-from mg_agents.algorithms.online.agent import OnlineAgent
 from mg_agents.algorithms.online.audit import Audit
-from mg_agents.algorithms.online.checked_env import Move, TwoPlayerEnv
+from mg_agents.algorithms.online.checked_env import Move
+from mg_agents.algorithms.online.discovery import DiscoveringAgent
 from mg_agents.algorithms.online.report import EpisodeReport
 from mg_agents.algorithms.online.review import Review, bare
 from mg_agents.algorithms.online.running_certificate import as_cause
@@ -23,28 +23,33 @@ from mg_envs._support.checks import failure_chance
 from mg_envs._support.limits import check_memory
 from mg_envs._support.storage import PathLike
 from mg_envs.data.dataset import Dataset
+from mg_envs.foreign.simulator import TwoPlayerEnv
 from mg_envs.policies import PolicyPair, as_tabular
 from mg_envs.spec.knowledge import Knowledge
 from mg_envs.spec.reward_bounds import Range
 
 _BYTES_PER_CELL = 256
-"""For each cell at each step: the estimates, the play, the audit and the working copies."""
+"""The memory for one cell at one step: its estimates, play, audit and working copies."""
 
 
-class ActiveMinimax(OnlineAgent):
-    """Fits a model to whole transitions, and plays near its equilibrium or steers to its gaps.
+class ActiveMinimax(DiscoveringAgent):
+    """An agent that fits a model to whole transitions, and plays to close the duality gap.
 
     The model has the structure that the game declares: a mixture's basis or kernel, linear
-    features, or else a table. Rewards that are not told are learned.
-    See docs/reference/active-minimax.md.
+    features, or else a table. Rewards that are not told are learned. See
+    docs/reference/active-minimax.md.
 
     Args:
         env: a PettingZoo parallel environment, which may be wrapped.
         seed: fixes the agent's play and the environment's draws.
         delta: the chance that any bound that the agent ever reports is false.
-        steer: whether both players make for the cells that the best pair most needs, whatever the
-            regret. By default they do where one visit settles most cells, as in a board game.
-        knowledge: describes an environment that is not from this library.
+        steer: if true, both players head for the cells where data would most improve the final
+            policies, whatever the regret. If false, they play near the equilibrium. By default
+            they steer in games whose outcomes are mostly certain, such as board games.
+        knowledge: describes an environment that is not from this library. It may be left out for
+            any `ParallelEnv` or `AECEnv` whose observations recur, but there are then no bounds.
+        horizon, discount: for such an environment, what to plan for.
+        score: for such an environment, how to make its rewards zero-sum, as in `collect`.
     """
 
     def __init__(
@@ -55,19 +60,25 @@ class ActiveMinimax(OnlineAgent):
         delta: float = 0.05,
         steer: bool | None = None,
         knowledge: Knowledge | None = None,
+        horizon: int | None = None,
+        discount: float | None = None,
+        score: Hashable | None = None,
     ) -> None:
-        super().__init__(env, seed, knowledge=knowledge)
+        super().__init__(
+            env, seed, knowledge=knowledge, horizon=horizon, discount=discount, score=score
+        )
         if not isinstance(steer, bool | np.bool_ | None):
             raise TypeError(f"steer is {steer!r}, expected True, False or None.")
         self.delta = float(failure_chance(delta))
         self.steer, known = steer if steer is None else bool(steer), self.knowledge
-        shape = (known.stages, *known.shape)
-        check_memory(f"Planning in {prod(shape):,} cells", _BYTES_PER_CELL * prod(shape))
+        shape = _checked_shape(known)
         if "reward_range" in known.guesses:
             known = known.stating(reward_range=None, reward_noise=0.0)
-        self._told, self._structure, self._refuted = known, structure_of(known), False
+        # Once this is set, or if nothing was described, there is no description left to test.
+        self._refuted = self._atlas is not None
+        self._told, self._structure = known, structure_of(known)
         rewards = np.where(known.playable(), 0.0 if known.rewards is None else known.rewards, 0.0)
-        # With no range to test, the audit still wants one, for its tolerance.
+        # The audit needs a range for its tolerance, even where there is none to test.
         sized = known.rewards is not None or known.reward_range
         ranged = known if sized else bare(known).guessing(reward_range=(0.0, 1.0))
         self._audit = Audit(ranged, np.broadcast_to(rewards, shape), 0.0)
@@ -100,14 +111,14 @@ class ActiveMinimax(OnlineAgent):
 
     def update(self, moves: list[Move]) -> None:
         visits, audit = self._visits, self._audit
-        for step, state, a, b, _, _, _ in moves:
+        for step, state, a, b, _, _, _ in filter(self._is_listed, moves):
             visits[step % len(visits), state, a, b] += 1
         self._rows += len(moves)
         if not self._refuted:
             self._distrust(audit.rewards(moves) or self._review.contradiction(audit, moves))
         fitted = self._review.rows
         due = tuning.REFIT_GROWTH * (fitted + tuning.REFIT_CELL_ROWS * visits.size)
-        if self._stale or self._rows >= fitted + due:
+        if self._stale or (self._rows >= fitted + due and self._states_recur()):
             self._fit()
 
     def absorb(self, log: Dataset) -> None:
@@ -126,9 +137,10 @@ class ActiveMinimax(OnlineAgent):
         target_gap: float | None = None,
         show_progress: bool = True,
     ) -> Self:
-        """Play `episodes` more episodes, or until `chosen` bounds its gap by `target_gap`.
+        """Play `episodes` more episodes, or until the bounds of `chosen` are within `target_gap`.
 
-        That is checked at each fit. `callback` gets the report of the policies that were played.
+        The target is checked whenever the model is fitted. `callback` gets each episode's
+        `EpisodeReport`, which holds the policies that were played.
         """
         if target_gap is not None:
             self._answer()
@@ -142,7 +154,7 @@ class ActiveMinimax(OnlineAgent):
 
     @property
     def chosen(self) -> EpisodeReport:
-        """The best pair and its bounds, from all the data. In a callback, from the last fit."""
+        """The best pair and its bounds. It uses all the data, or in a callback the last fit."""
         self._answer()
         return super().chosen
 
@@ -160,13 +172,26 @@ class ActiveMinimax(OnlineAgent):
         """Return the agent that `save` wrote, ready to play on in `env`."""
         return active_checkpoints.load(cls, path, env, knowledge)
 
+    def _take_log(self, log: Dataset) -> None:
+        if self._atlas is None:
+            return super()._take_log(log)
+        self._rows, self._stale = self._rows + len(log), True
+
     def _fit(self, rows: int | None = None) -> None:
         self._review, self._stale = self._reviewed(self._rows if rows is None else rows), False
+        if self._atlas is not None:
+            self.knowledge, self._visits = self._review.known, self._review.visits()
+            self._steered_from = self._visits.copy()
         self._playing, self._steer_at = None, self.episodes
         if self._watching:
             self._answer()
 
     def _reviewed(self, rows: int) -> Review:
+        """Return a fit to the first `rows` rows."""
+        if self._atlas is not None:
+            guess, log = self._guess(rows)
+            _checked_shape(guess)
+            return Review(bare(guess), None, [(log, False)][:rows], self.delta, self._draws)
         parts = self._experience.playable(rows)
         review = Review(self._told, self._structure, parts, self.delta, self._draws)
         self._distrust(cause := review.misfit())
@@ -181,14 +206,14 @@ class ActiveMinimax(OnlineAgent):
             self._chosen, self._answered = self._consider(report), rows
 
     def _report_on(self, pair: PolicyPair, review: Review | None) -> EpisodeReport:
-        """Bound `pair` from the data of a review, or else from the ranges alone."""
+        """Bound `pair` from the data of `review`. Without one, use only the stated ranges."""
         lower, upper = self._audited(lambda: review.bounds(pair) if review else self._review.limits)
         # The audit lets bounds cross only by rounding.
         last = max(self.episodes - 1, 0)
         return EpisodeReport(last, pair, lower, max(upper, lower), guaranteed=True)
 
     def _audited(self, bounds: Callable[[], Range]) -> Range:
-        """Return what `bounds` finds, or infinite bounds if there are none to be had."""
+        """Return what `bounds` finds. If it fails, give up the guarantee and return infinities."""
         try:
             if not self._audit.bounds(*(found := bounds())):
                 return found
@@ -200,14 +225,21 @@ class ActiveMinimax(OnlineAgent):
         return -np.inf, np.inf
 
     def _consider(self, report: EpisodeReport) -> EpisodeReport:
-        """Only add any caveat: the best pair is fitted, not picked from those that were played."""
+        """Add any caveat to `report`. It is never chosen, since the best pair is fitted apart."""
         if self.caveat is None:
             return report
         return replace(report, guaranteed=False, caveat=self.caveat)
 
     def _distrust(self, cause: str | None) -> None:
-        """For a cause, give up the guarantee, and go on with a table of the data alone."""
+        """If there is a `cause`, give up the guarantee and go on with a plain table of the data."""
         if cause and not self._refuted:
             self.doubt(cause)
             self._told, self._structure, self._answered = bare(self.knowledge), None, 0
             self._refuted = self._stale = True
+
+
+def _checked_shape(known: Knowledge) -> tuple[int, ...]:
+    """Return (H, S, A, B), or refuse a game in which planning would not fit in memory."""
+    shape = (known.stages, *known.shape)
+    check_memory(f"Planning in {prod(shape):,} cells", _BYTES_PER_CELL * prod(shape))
+    return shape

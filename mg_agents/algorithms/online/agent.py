@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mg_agents.algorithms.online.checked_env import CheckedEnv, Move, TwoPlayerEnv
+from mg_agents.algorithms.online.checked_env import CheckedEnv, IndexedEnv, Move, TwoPlayerEnv
 from mg_agents.algorithms.online.experience import Experience, episodes_of, playable_rows
 from mg_agents.algorithms.online.interrupts import deferred_signals
 from mg_agents.algorithms.online.report import EpisodeReport, width_of
@@ -31,14 +31,19 @@ from mg_envs.spec.players import PLAYERS
 
 
 class OnlineAgent(ABC):
-    """An agent that plays both sides of a PettingZoo parallel environment. See `CheckedEnv`.
+    """The base of every agent that learns by playing both sides of a game.
 
     A subclass defines `plan`, and `update` or `observe`. This class samples and plays the moves,
-    and keeps them for `dataset`. A subclass may define `absorb`, for a quicker `warm_start`.
+    and keeps them for `dataset`. A subclass may also define `absorb`, for a quicker `warm_start`.
+
+    Args:
+        env: a PettingZoo parallel environment with finitely many states, which may be wrapped.
+        seed: fixes the agent's play and the environment's draws.
+        knowledge: describes an environment that is not from this library.
 
     Attributes:
-        episodes, steps: how many have been played.
-        caveat: the first reason found why no bound of this agent is a guarantee, or None.
+        episodes, steps: how many of each have been played.
+        caveat: the first reason found why the agent's bounds are not a guarantee, or None.
     """
 
     def __init__(
@@ -53,19 +58,18 @@ class OnlineAgent(ABC):
         self.env, self.knowledge = env, Knowledge.of(env if knowledge is None else knowledge)
         if self.knowledge.n_states is None:
             raise ValueError(
-                f"{type(self).__name__} plans in every state, and this game's states are "
-                "continuous, or not described. Use a game with finitely many, such as "
-                "LinearMixture-v0, or MinimaxQ, which lists states as it meets them."
+                f"{type(self).__name__} needs a list of all states, and this game's states are "
+                "continuous, or not described. For another library's environment use ActiveMinimax "
+                "or NashDQN, and for a mixture of densities use KernelCCEVTR."
             )
-        self.n_states: int = self.knowledge.n_states
         self.episodes = self.steps = 0
         self.caveat: str | None = None
-        # Its own generator, so that a checkpoint can hold it whatever kind the caller passed.
+        # The agent makes a generator of its own, of a kind whose state a checkpoint can hold.
         self._rng = np.random.default_rng(np.random.default_rng(seed).integers(2**63))
         self._chosen: EpisodeReport | None = None
-        self._checked = CheckedEnv(env, self.knowledge, self.doubt)
+        self._checked: IndexedEnv = CheckedEnv(env, self.knowledge, self.doubt)
         self._experience = Experience(self.knowledge, self._rng)
-        # Apart from the play's generator, so that `predict` does not change what is learnt.
+        # `predict` has a separate generator, so that calling it does not change what is learned.
         self._acting_rng = self._rng.spawn(1)[0]
         self._acting: tuple[int, PolicyPair] | None = None
 
@@ -77,12 +81,17 @@ class OnlineAgent(ABC):
                 "move's fields by name, and delete `_choose`: the actions are sampled for you."
             )
 
+    @property
+    def n_states(self) -> int:
+        """The number of states in `knowledge`."""
+        return len(self.knowledge.terminal)
+
     @abstractmethod
     def plan(self) -> Policies | EpisodeReport:
-        """Return the next episode's policies, alone or with bounds. Do not change them later."""
+        """Return the next episode's policies, alone or in a report. They must not change later."""
 
     def joint(self, step: int, state: int) -> FloatArray:
-        """Return the chance of each pair of actions, [A, B]. By default the policies' product."""
+        """Return the chance of each pair of actions, [A, B]. By default they are independent."""
         rows, columns = (
             matched(self.knowledge, self._planned[p], p).probabilities(step, np.array([state]))[0]
             for p in PLAYERS
@@ -98,9 +107,9 @@ class OnlineAgent(ABC):
         """Learn from the episode just played, which `self.episodes` already counts."""
 
     def absorb(self, log: Dataset) -> None:
-        """Learn from checked rows that others played, each of which has a step.
+        """Learn from a log that has been checked, and in which every row has a step.
 
-        By default they are replayed through `observe` and `update`, with no `plan` before.
+        By default its moves are replayed through `observe` and `update`, with no call of `plan`.
         """
         for moves in episodes_of(log):
             for move in moves:
@@ -110,18 +119,14 @@ class OnlineAgent(ABC):
     def warm_start(self, data: Rows) -> Self:
         """Learn from a dataset or its shards, before or between calls of `learn`.
 
-        Data of another game, or that repeats itself or what the agent has seen, is refused and
-        changes nothing. The rows do not count as `episodes`. Afterwards `policies` is ready.
+        The rows do not count as `episodes`. Afterwards `policies` is ready.
+
+        Raises:
+            ValueError: if the data is empty, is of another game, or repeats itself or what the
+                agent has seen. The agent has then learned nothing from it.
         """
-        known, log = self.knowledge, self._experience.admitted(data)
-        if not len(log):
-            raise ValueError("The data holds no transitions.")
-        counts, rows = Counts.of(log, known), playable_rows(known, log)
-        try:
-            check_rows(Facts.of(known, counts), False)
-        except NoCertificate as error:
-            self.doubt(f"the logged data cannot be certified: {str(error).partition('. ')[0]}")
-        self.absorb(rows)
+        log = self._experience.admitted(data)
+        self._take_log(log)
         # An agent with the seed of the one that played the log must not draw its numbers again.
         mark = int(digest([*log.columns().values()]), 16)
         self._rng = np.random.default_rng([int(self._rng.integers(2**63)), mark])
@@ -131,7 +136,7 @@ class OnlineAgent(ABC):
         return self
 
     def dataset(self) -> Dataset:
-        """Return all that the agent has seen: any logs, and its play. `certify` takes it."""
+        """Return all the logs and all the play that the agent has seen, as one dataset."""
         if self._checked.mismatch is not None:
             raise ValueError(f"The agent's moves are not this game's: {self._checked.mismatch}.")
         return self._experience.dataset()
@@ -146,7 +151,7 @@ class OnlineAgent(ABC):
         *,
         player: Player = "max",
     ) -> tuple[IntArray, None]:
-        """Sample the actions of one `player` of `policies`. See `Policy.predict`."""
+        """Sample an action of `player` from `policies`. The rest is as in `Policy.predict`."""
         if self._acting is None or self._acting[0] != self.steps:
             seeded = (copy.copy(policy).seed(self._acting_rng) for policy in self.policies)
             self._acting = self.steps, PolicyPair(*seeded)
@@ -154,7 +159,7 @@ class OnlineAgent(ABC):
         return policy.predict(observation, state, episode_start, deterministic, action_masks)
 
     def doubt(self, cause: str) -> None:
-        """Withdraw the guarantee for good, from the episodes so far as well."""
+        """Withdraw the guarantee, for past and future episodes, and keep `cause` as `caveat`."""
         if self.caveat is None:
             self.caveat = cause
             if self._chosen is not None:
@@ -164,7 +169,7 @@ class OnlineAgent(ABC):
 
     @property
     def chosen(self) -> EpisodeReport:
-        """The episode whose bounds are closest (equation 5.1); of equals, the latest."""
+        """The report of the episode whose bounds are closest. Ties go to the latest."""
         if self._chosen is None:
             raise RuntimeError("No episode has been played yet. Call `learn` or `warm_start`.")
         return self._chosen
@@ -184,20 +189,20 @@ class OnlineAgent(ABC):
     ) -> Self:
         """Play `episodes` more episodes, or until `upper - lower` is at most `target_gap`.
 
-        `callback` gets each episode's report, and may save the agent. Ctrl-C lets the running
-        episode finish before it raises `KeyboardInterrupt`, so the agent stays whole.
+        `callback` gets each episode's `EpisodeReport`, and may save the agent. After Ctrl-C the
+        running episode is finished before `KeyboardInterrupt` is raised, so the agent stays usable.
         """
         episodes = whole_number("episodes", episodes, 0)
         if target_gap is not None and not target_gap >= 0:
             raise ValueError(f"target_gap is {target_gap}, expected a number of at least 0.")
         bar = progress(range(episodes), type(self).__name__, show=show_progress, unit=" episodes")
         with bar, deferred_signals("SIGINT") as interrupted:
-            for _ in bar:  # Algorithm 1, line 2
+            for _ in bar:  # KernelCCE-VTR's Algorithm 1, line 2
                 if interrupted or (target_gap is not None and width_of(self._chosen) <= target_gap):
                     break
                 report = self._report()  # lines 3 to 7
                 self._planned = report.policies
-                moves = self._play()  # lines 8 to 13
+                moves = self._play(self.joint, self.observe)  # lines 8 to 13
                 self.episodes += 1
                 self._experience.add(moves)
                 self.update(moves)
@@ -207,6 +212,16 @@ class OnlineAgent(ABC):
         if interrupted:
             raise KeyboardInterrupt
         return self
+
+    def _take_log(self, log: Dataset) -> None:
+        """Test whether an admitted log can be certified, and learn from it."""
+        known = self.knowledge
+        counts, rows = Counts.of(log, known), playable_rows(known, log)
+        try:
+            check_rows(Facts.of(known, counts), False)
+        except NoCertificate as error:
+            self.doubt(f"the logged data cannot be certified: {str(error).partition('. ')[0]}")
+        self.absorb(rows)
 
     def _report(self) -> EpisodeReport:
         plan = self.plan()
@@ -224,7 +239,10 @@ class OnlineAgent(ABC):
             self._chosen = report
         return report
 
-    def _play(self) -> list[Move]:
+    def _play(
+        self, joint: Callable[[int, int], FloatArray], observe: Callable[[Move], object]
+    ) -> list[Move]:
+        """Play one episode with the actions drawn from `joint`, and show `observe` each move."""
         known, env = self.knowledge, self._checked
         moves: list[Move] = []
         limit, columns = known.horizon or known.step_limit(), known.n_min_actions
@@ -234,9 +252,9 @@ class OnlineAgent(ABC):
         while not over and (step := len(moves)) < limit:
             if step == len(draws):
                 draws += self._rng.random(step).tolist()
-            pair = sample_one(self.joint(step, state), draws[step])  # line 10
+            pair = sample_one(joint(step, state), draws[step])  # line 10
             move, over = env.step(step, state, *divmod(pair, columns))  # lines 11, 12
             moves.append(move)
-            self.observe(move)
+            observe(move)
             state, self.steps = move.next_state, self.steps + 1
         return moves

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterator
 from itertools import takewhile
 from math import isfinite
 from operator import index
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from gymnasium.spaces import Discrete
@@ -20,7 +20,7 @@ _FAITHFUL = ("mg_envs.", "pettingzoo.")
 
 
 class Move(NamedTuple):
-    """One step, in the order of `Counts.add`. The reward is the max player's."""
+    """One step of play. The reward is the max player's."""
 
     step: int
     state: int
@@ -31,8 +31,27 @@ class Move(NamedTuple):
     reward: float
 
 
+class IndexedEnv(Protocol):
+    """An environment whose states and actions are indices.
+
+    Attributes:
+        mismatch: the first sign that the moves seen are not those of the game, or None.
+    """
+
+    mismatch: str | None
+
+    def reset(self, seed: int) -> int:
+        """Begin an episode, and return its first state."""
+
+    def step(self, step: int, state: int, a: int, b: int) -> tuple[Move, bool]:
+        """Play a pair of actions. Return the move, and whether the episode is over."""
+
+
 class CheckedEnv:
-    """Refuses play that is not the described game's, and tells `doubt` of what may not be.
+    """An `IndexedEnv` that checks a parallel environment against the game that `known` describes.
+
+    Play that contradicts the description raises a ValueError. Play that only casts doubt on it,
+    such as a move that a wrapper overrode, is reported to `doubt`.
 
     The first of `env.possible_agents` maximises. A state's index is `info["state"]`, or else the
     observation. Actions and observations count from the `start` of their `Discrete` space.
@@ -59,7 +78,6 @@ class CheckedEnv:
                 doubt(f"the wrapper {type(wrapper).__name__} could override a move unseen")
 
     def reset(self, seed: int) -> int:
-        """Begin an episode, and return its first state."""
         running = self._running
         earlier = running and running.randomness
         observations, infos = self._env.reset(seed=seed)
@@ -71,7 +89,6 @@ class CheckedEnv:
         return state
 
     def step(self, step: int, state: int, a: int, b: int) -> tuple[Move, bool]:
-        """Play a pair of actions. Return the move, and whether the episode is over."""
         (first, second), (i, j), horizon = self._agents, self._first_actions, self._known.horizon
         observations, rewards, ends, cuts, infos = self._env.step({first: a + i, second: b + j})
         reward, ended = float(rewards[first]), bool(ends[first])
@@ -102,7 +119,7 @@ class CheckedEnv:
         return tuple.__new__(Move, (step, state, a, b, ended, after, reward)), over
 
     def _note_seed(self, seed: object) -> None:
-        """Take note of a seed that a wrapper put in place of the agent's."""
+        """Remember a seed that a wrapper used in place of the agent's, and object to a repeat."""
         if isinstance(seed, int | np.integer):
             if int(seed) in self._other_seeds:
                 self._doubt(f"a wrapper seeds several episodes with {seed}, so they are not fresh")
@@ -131,7 +148,7 @@ class CheckedEnv:
         return state
 
     def _first(self, kind: str, agent: Hashable, size: int | None) -> int:
-        """Return the least member of a `Discrete` space, which must have `size`, or else 0."""
+        """Return the first member of a `Discrete` space, and check its size. Any other gives 0."""
         try:
             space = getattr(self._env, kind)(agent)
         except AttributeError:  # It declares no spaces.

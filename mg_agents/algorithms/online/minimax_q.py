@@ -7,7 +7,7 @@ import numpy as np
 
 from mg_agents import tuning
 from mg_agents.algorithms.online.checked_env import Move
-from mg_agents.algorithms.online.discovery import DiscoveringAgent
+from mg_agents.algorithms.online.discovery import ReplayingAgent
 from mg_agents.algorithms.online.optimistic_vi import split_rewards
 from mg_envs._support.arrays import FloatArray, Seed
 from mg_envs._support.checks import nonnegative
@@ -25,7 +25,7 @@ from mg_envs.spec.players import PLAYERS
 
 
 class _Table(WholeModel):
-    """Q, in which an untried cell leads to an average state. That favours neither player."""
+    """The first table of Q, in which every cell leads to an average state, to favour no player."""
 
     def __init__(self, known: Knowledge) -> None:
         super().__init__(known)
@@ -37,11 +37,12 @@ class _Table(WholeModel):
         return self.q[step].__getitem__
 
 
-class MinimaxQ(DiscoveringAgent):
-    """Each move takes Q some way to r + discount · V(s'), and V(s) is the value of the game Q(s).
+class MinimaxQ(ReplayingAgent):
+    """Littman's minimax-Q, in which V(s) is the value of the matrix game Q(s).
 
-    There is a table for each step, or a single one if the game is open-ended. Reports hold the play
-    as an episode began, so regret counts the exploration; `policies` leaves it out.
+    After each move, that cell's Q goes part of the way to r + discount · V(s'). There is a table
+    for each step, or a single one if the game is open-ended. Reports hold the policies with their
+    exploration, so regret counts it, while `policies` leaves it out. The agent has no bounds.
 
     Args:
         env: a PettingZoo parallel environment, which may be wrapped.
@@ -49,11 +50,12 @@ class MinimaxQ(DiscoveringAgent):
         exploration, exploration_decay: in a state visited n times, a player acts uniformly with
             probability exploration · (n + 1)^-exploration_decay, capped at 1.
         decay: a cell's n-th visit has the step size n^-decay. Above 0.5 and at most 1.
-        step_decay: in its place, Littman's step size: step_decay^t at the run's step t.
-        opponent: plays min in training: a policy, or "uniform". By default the agent plays itself.
-        knowledge: describes an environment that is not from this library. Without it, anyone's
-            `ParallelEnv` or `AECEnv` serves if its observations recur: see `DiscoveringAgent`.
-        horizon, discount, score: for such an environment, what to plan for, and how to score it.
+        step_decay: if given, the run's t-th move has the step size step_decay^t, as in the paper.
+        opponent: a policy or "uniform", to play min in training. By default the agent plays itself.
+        knowledge: describes an environment that is not from this library. It may be left out for
+            any `ParallelEnv` or `AECEnv` whose observations recur.
+        horizon, discount: for such an environment, what to plan for.
+        score: for such an environment, how to make its rewards zero-sum, as in `collect`.
     """
 
     def __init__(
@@ -113,7 +115,7 @@ class MinimaxQ(DiscoveringAgent):
     @property
     def policies(self) -> PolicyPair:
         """The equilibrium of the present Q, without exploration."""
-        return self.observing(self._copied(self._greedy))
+        return self._observing(self._copied(self._greedy))
 
     def plan(self) -> PolicyPair:
         return self._copied(self._played)

@@ -7,8 +7,9 @@ import numpy as np
 
 from mg_agents import tuning
 from mg_agents.algorithms.online.checked_env import Move
-from mg_agents.algorithms.online.discovery import DiscoveringAgent
+from mg_agents.algorithms.online.discovery import ReplayingAgent
 from mg_agents.algorithms.online.report import EpisodeReport
+from mg_agents.estimators.ridge import Design, Targets
 from mg_envs._support.arrays import FloatArray, IntArray, Seed
 from mg_envs._support.checks import check_shape
 from mg_envs._support.compiled import compiled
@@ -21,9 +22,12 @@ from mg_envs.planning.correlated import CCE
 from mg_envs.planning.stage import WholeModel
 from mg_envs.spec.knowledge import Knowledge
 
+# An open-ended game is backed up until no value moves by more than this share of a reward's range.
+_TOLERANCE, _MOST_SWEEPS = 0.01, 100
+
 
 def split_rewards(known: Knowledge) -> tuple[FloatArray, float]:
-    """Return the known part of the rewards, [H, S, A, B], and how far the rest can be from 0."""
+    """Return the known part of the rewards, [H, S, A, B], and a bound on the size of the rest."""
     if known.rewards is not None:
         return np.where(known.playable(), known.rewards, 0.0), 0.0
     if known.reward_range is None:
@@ -36,7 +40,9 @@ def split_rewards(known: Knowledge) -> tuple[FloatArray, float]:
 
 
 class OptimisticRidge(WholeModel):
-    """For targets y = r + discount · V(s') that lie within m ± w, Q̄ and Q̲ are
+    """Upper and lower estimates of Q, by ridge regression with a bonus.
+
+    For targets y = r + discount · V(s') that lie within m ± w, they are
 
         m + φᵀ Λ⁻¹ Σ φ (y - m) ± β w sqrt(φᵀ Λ⁻¹ φ),  Λ = β² I + Σ φ φᵀ,
 
@@ -47,33 +53,39 @@ class OptimisticRidge(WholeModel):
         super().__init__(known)
         self.rewards, self.unknown = split_rewards(known)
         self.counts, self.beta, self._features = Counts(known), beta, None
+        self._limits = known.value_range()
         if (given := known.features) is not None:
             features = np.asarray(given(np.arange(self.n_states)) if callable(given) else given)
             check_shape("features", features.shape[:-1], known.shape, "[S, A, B, d]")
-            # In these units the ridge is 1.
+            # With the features divided by beta, the ridge is 1.
             d, layers = features.shape[-1], self.counts.n_layers
-            self._features = np.array(features.reshape(-1, d).T, np.float64, order="C") / beta
+            self._features = np.array(features.reshape(-1, d), np.float64, order="C") / beta
             check_memory("The regressions", 8 * layers * d * (d + self.n_states + 1))
-            # Λ, and Σ φ over the rows that led to each state, followed by Σ φ r.
-            self._grams = np.tile(np.eye(d), (layers, 1, 1))
+            # The moments are Σ φ over the rows that led to each state, followed by Σ φ r.
+            self._grams = np.zeros((layers, d, d))
             self._moments = np.zeros((layers, self.n_states + 1, d))
 
     def q_function(self, step: int, v_next: FloatArray) -> FloatArray:
         centred, middle, half = _centred(v_next, self.spaces.discount, self.unknown)
         q = _clipped(*self.regress(step, centred), middle, half, self.beta)
-        return q.reshape(2, *self.spaces.shape) + self.rewards[step]
+        q = q.reshape(2, *self.spaces.shape) + self.rewards[step]
+        return q if self.spaces.horizon else q.clip(*self._limits)
 
     def regress(self, step: int, v_next: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Return the fits of r + v(s') for `v_next[k, S]`, `[k, Z]`, and sqrt(φᵀ Λ⁻¹ φ), `[Z]`."""
         if self._features is not None:
-            layer = self.counts.layer(step)
-            return _ridge(self._features, self._grams[layer], self._moments[layer], v_next)
+            layer, features = self.counts.layer(step), self._features
+            moments = self._moments[layer]
+            # A plain ridge has no intercept, so it needs neither the number of rows nor Σ φ.
+            design, sums = Design(0, 0 * moments[0], self._grams[layer]), v_next @ moments[:-1]
+            fits = [design.ridge([Targets(own + moments[-1], 0.0, 0.0)]) for own in sums]
+            return np.array([fit.weights for fit in fits]) @ features.T, fits[0].width(features)
         visits, sums = _sums(*self.counts.entries(step), v_next, self.rewards[0].size)
         visits += self.beta**2
         return sums / visits, visits**-0.5
 
     def add(self, steps: Sequence[int] | IntArray, *rows: Any) -> None:
-        """Take in the further columns of some `Move`s. Their rewards are the parts not told."""
+        """Take in some moves, as one column for each field of `Move`, less the told rewards."""
         layers = np.multiply(steps, not self.counts.pooled)
         if self._features is None:
             return self.counts.add(layers, *rows)
@@ -93,22 +105,12 @@ def _add(
     rewards: FloatArray,
 ) -> None:
     for i, cell in enumerate(cells):
-        own, layer = features[:, cell].copy(), layers[i]
-        grams[layer] += np.outer(own, own)
-        moments[layer, next_states[i]] += own
-        moments[layer, -1] += rewards[i] * own
-
-
-@compiled(fastmath={"reassoc", "contract"})
-def _ridge(
-    features: FloatArray, gram: FloatArray, moments: FloatArray, v_next: FloatArray
-) -> tuple[FloatArray, FloatArray]:
-    root = np.ascontiguousarray(np.linalg.inv(np.linalg.cholesky(gram)))
-    whitened, squares = root @ features, np.zeros(features.shape[1])
-    for row in whitened:
-        for z in range(len(squares)):
-            squares[z] += row[z] * row[z]
-    return (v_next @ moments[:-1] + moments[-1]) @ root.T @ whitened, np.sqrt(squares)
+        layer = layers[i]
+        for j, own in enumerate(features[cell]):
+            moments[layer, next_states[i], j] += own
+            moments[layer, -1, j] += rewards[i] * own
+            for k in range(features.shape[1]):
+                grams[layer, j, k] += own * features[cell, k]
 
 
 @compiled()
@@ -116,11 +118,14 @@ def _centred(
     v_next: FloatArray, discount: float, unknown: float
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
     """Return the discounted values `[2, S]` less m, and each side's m and w."""
-    centred, middle, half = discount * v_next.T.copy(), np.empty(2), np.empty(2)
+    centred, middle, half = np.empty((2, len(v_next))), np.empty(2), np.empty(2)
     for side in range(2):
-        low, high = centred[side].min(), centred[side].max()
+        low, high = np.inf, -np.inf
+        for s in range(len(v_next)):
+            low, high = min(low, discount * v_next[s, side]), max(high, discount * v_next[s, side])
         middle[side], half[side] = (low + high) / 2, (high - low) / 2 + unknown
-        centred[side] -= middle[side]
+        for s in range(len(v_next)):
+            centred[side, s] = discount * v_next[s, side] - middle[side]
     return centred, middle, half
 
 
@@ -154,18 +159,21 @@ def _clipped(
     return q
 
 
-class OptimisticMinimaxVI(DiscoveringAgent):
-    """The algorithm of Xie, Chen, Wang and Yang (2020): `OptimisticRidge`, played through its CCE.
+class OptimisticMinimaxVI(ReplayingAgent):
+    """The optimistic value iteration of Xie, Chen, Wang and Yang (2020), for linear games.
 
-    A game with no features gets one-hot ones, and a stationary game's steps share one regression.
+    It plays a coarse correlated equilibrium of an upper and a lower estimate of Q. A game without
+    features gets one-hot ones, and a stationary game's steps share one regression. Its `lower` and
+    `upper` are estimates, and not a guarantee.
 
     Args:
         env: a PettingZoo parallel environment, which may be wrapped.
         seed: fixes the agent's play and the environment's draws.
-        beta: the radius, set by hand: one that the theory accepts learns nothing.
-        knowledge: describes an environment that is not from this library. Without it, anyone's
-            `ParallelEnv` or `AECEnv` serves if its observations recur: see `DiscoveringAgent`.
-        horizon, discount, score: for such an environment, what to plan for, and how to score it.
+        beta: the size of the bonus. One as large as the theory asks for learns nothing.
+        knowledge: describes an environment that is not from this library. It may be left out for
+            any `ParallelEnv` or `AECEnv` whose observations recur.
+        horizon, discount: for such an environment, what to plan for.
+        score: for such an environment, how to make its rewards zero-sum, as in `collect`.
     """
 
     def __init__(
@@ -184,37 +192,54 @@ class OptimisticMinimaxVI(DiscoveringAgent):
         )
         if not 1e-3 <= beta <= 1e9:
             raise ValueError(f"beta is {beta!r}, expected a number from 0.001 to 1e9.")
-        if self.knowledge.horizon is None:
+        if not np.isfinite(self.knowledge.steps_left()):
             raise ValueError(
-                "OptimisticMinimaxVI needs a horizon. Pass horizon= to it or to the game. MinimaxQ "
-                "learns without one."
+                "OptimisticMinimaxVI needs a bound on the length of play. Give it or the game "
+                "horizon= or discount=. ActiveMinimax and MinimaxQ learn without one."
             )
         self.beta = beta
         self.prepare()
 
     def prepare(self) -> None:
         self._cce, self.model = CCE(self.knowledge), OptimisticRidge(self.knowledge, self.beta)
+        self._values = np.zeros((self.n_states, 2))
 
     def plan(self) -> EpisodeReport:
-        values = backward_induction(
-            self.model, self._cce, final=np.zeros((self.n_states, 2))
-        ).values
-        upper, lower = (self.knowledge.start @ values[0]).tolist()
+        known, values = self.knowledge, self._values
+        if known.horizon:
+            values = backward_induction(self.model, self._cce, final=values).values[0]
+        else:
+            # Each episode goes on from the last one's values, so one backup is usually enough.
+            spread = np.ptp(self.model.rewards) + 2 * self.model.unknown
+            for _ in range(min(known.step_limit(), _MOST_SWEEPS)):
+                plan = backward_induction(self.model, self._cce, final=values)
+                self._values = values = plan.values[0]
+                if plan.residual <= _TOLERANCE * spread:
+                    break
+        upper, lower = (known.start @ values).tolist()
         return EpisodeReport(self.episodes, self._cce.policies(), lower, upper)
 
     def joint(self, step: int, state: int) -> FloatArray:
-        return self._cce.joint[step, state]
+        return self._cce.joint[step % len(self._cce.joint), state]
 
     def absorb(self, log: Dataset) -> None:
-        model = self.model
-        played = log.steps, log.states, log.max_actions, log.min_actions
-        surprises = (log.rewards - model.rewards[played]) * bool(model.unknown)
-        model.add(np.asarray(log.steps), *played[1:], log.terminal, log.next_states, surprises)
+        self._add(
+            np.asarray(log.steps),
+            log.states,
+            log.max_actions,
+            log.min_actions,
+            log.terminal,
+            log.next_states,
+            log.rewards,
+        )
 
     def update(self, moves: list[Move]) -> None:
-        model, moves = self.model, list(filter(self._is_listed, moves))
-        if not moves:
-            return
-        surprises = [m.reward - model.rewards.item(m[:4]) if model.unknown else 0.0 for m in moves]
-        steps, *played, _ = zip(*moves, strict=True)
-        model.add(steps, *played, surprises)
+        if moves := list(filter(self._is_listed, moves)):
+            self._add(*zip(*moves, strict=True))
+
+    def _add(self, *columns: Any) -> None:
+        """Take in one column for each field of `Move`. Told rewards leave nothing to regress."""
+        model = self.model
+        # Rewards that are not told have the same known part in every cell.
+        surprises = np.subtract(columns[-1], model.rewards.item(0)) * bool(model.unknown)
+        model.add(*columns[:-1], surprises)

@@ -1,4 +1,4 @@
-"""One fit of `ActiveMinimax`: the model of its data, and what follows from that when asked for."""
+"""One fit of `ActiveMinimax`: a model of its data, and the policies and bounds that follow."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -54,6 +54,7 @@ class Review:
         seed: fixes the draws from the posterior.
 
     Attributes:
+        known: the game that was fitted.
         rows: the number of rows that were fitted.
     """
 
@@ -70,7 +71,7 @@ class Review:
             table, means = told.rewards, told.rewards[:, told.playable()]
             parts = ((_with_rewards(table, part), own) for part, own in parts)
             told = told.stating(reward_range=(means.min(), means.max()), reward_noise=0.0)
-        self._told, self._structure, self._delta, self._seed = told, structure, delta, seed
+        self.known, self._structure, self._delta, self._seed = told, structure, delta, seed
         self._counts = unpaid = Counts(bare(told))
         if structure is not None or told.rewards is not None:
             unpaid = Counts(bare(told))
@@ -88,6 +89,10 @@ class Review:
         self._counts.provenance, self.rows = origin, self._counts.rows
         self._predictions: FloatArray | None = None
         self._model = DeclaredModel(told, structure, self._counts, unpaid)
+
+    def visits(self) -> FloatArray:
+        """Return the number of rows in each cell, [layers, S, A, B]."""
+        return np.array([layer.visits for layer in self._counts.layers])
 
     @cached_property
     def outlook(self) -> Outlook:
@@ -111,12 +116,12 @@ class Review:
 
         Play near an equilibrium then mostly repeats moves whose outcomes are known.
         """
-        if self._structure is not None or self._told.linear:
+        if self._structure is not None or self.known.linear:
             return False
         settled, repeated = 0, tuning.SETTLED_PRIOR_CELLS
         for layer in self._counts.layers:
             alike = layer.counts == layer.visits.take(layer.cells)
-            alike &= (layer.scatter == 0) | (self._told.rewards is not None)
+            alike &= (layer.scatter == 0) | (self.known.rewards is not None)
             settled += int(np.sum(alike & (layer.counts > 1)))
             repeated += int(np.sum(layer.visits > 1))
         return settled >= tuning.SETTLED_SHARE * repeated and (
@@ -134,12 +139,12 @@ class Review:
 
     @cached_property
     def limits(self) -> Range:
-        """The same for any policies. Raises `NoCertificate` if nothing stated bounds them."""
-        known = certifiable(self._told)
+        """Bounds that hold for any policies. Raises `NoCertificate` if none were stated."""
+        known = certifiable(self.known)
         return Facts(known, known, self._counts).lasting.value_range(0)
 
     def misfit(self) -> str | None:
-        """Test a mixture against the rows, and keep its predictions for `contradiction`."""
+        """Return how the rows refute the mixture, or None. Keep its predictions for later tests."""
         try:
             if self._structure is not None:
                 with suppress(NoCertificate):
@@ -149,8 +154,8 @@ class Review:
         return None
 
     def contradiction(self, audit: Audit, moves: list[Move]) -> str | None:
-        """Test the first state and the outcomes of a later episode against what was told."""
-        known, values, predictions = self._told, self._values, self._predictions
+        """Return how a later episode's first state or outcomes refute what was told, or None."""
+        known, values, predictions = self.known, self._values, self._predictions
         if "start" not in known.guesses:
             mean = float(known.start @ values[0, :, 0])
             if cause := audit.start(moves[0].state, values[0], mean, mean):
@@ -163,10 +168,10 @@ class Review:
 
     @cached_property
     def _values(self) -> FloatArray:
-        """The equilibrium's values, as both the upper and the lower ones of `Audit`."""
+        """The equilibrium's values twice, since `Audit` takes upper and lower ones."""
         return np.stack([self.outlook.values] * 2, axis=2)
 
     @cached_property
     def _certificate(self) -> RunningCertificate:
         data = self._counts, self._first_states
-        return RunningCertificate(self._told, self._structure, *data, self._delta)
+        return RunningCertificate(self.known, self._structure, *data, self._delta)
