@@ -57,9 +57,9 @@ class Text:
         encoded = []
         with ThreadPoolExecutor(1) as pool:
             for block in progress(blocks, "Parsing the text", unit=" blocks"):
-                # A second thread encodes one block while this one parses the next.
+                # A second thread encodes the blocks, and this one parses at most eight ahead.
                 encoded.append(pool.submit(_chunks, block))
-                wait(encoded[-2:-1])
+                wait(encoded[-9:-8])
         chunks = [chunk for future in encoded for chunk in future.result()]
         places = range(len(self.layout.headers))
         return [pa.chunked_array([chunk[i] for chunk in chunks], _CELLS) for i in places]
