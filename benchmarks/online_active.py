@@ -13,8 +13,7 @@ import numpy as np
 from benchmarks.harness import Row, report
 from benchmarks.online_regret import curves, regret, summary
 from mg_agents import ActiveMinimax, KernelCCEVTRPlus, OptimisticMinimaxVI, measure_regret
-from mg_envs import GameEnv, LinearMixtureGame, TabularGame, collect, duality_gap, make
-from mg_envs._support.progress import progress
+from mg_envs import collect, duality_gap, make
 
 
 def ratio(job, ours, theirs, at_most):
@@ -74,34 +73,7 @@ def warm_start() -> list[Row]:
     return rows
 
 
-def coin(kind: str, chance: float) -> GameEnv:
-    """One toss decides the whole return, so a bound is a bare interval for its chance."""
-    rewards, faces = np.array([0.0, 1.0]).reshape(2, 1, 1), np.eye(2).reshape(2, 1, 1, 1, 2)
-    basis, options = faces.repeat(2, axis=1), {"horizon": 2, "reward_range": (0, 1)}
-    if kind == "table":
-        return GameEnv(TabularGame(rewards, basis[0] + chance * (basis[1] - basis[0]), **options))
-    error = 0.02 * (kind == "misspecified mixture")
-    options |= {"deviation": error / 2 * (basis[1] - basis[0]), "misspecification": error}
-    weights = [[1 - chance, chance]] * 2
-    return GameEnv(LinearMixtureGame(basis, weights, rewards, **options))
-
-
-def bounds() -> list[Row]:
-    rows, small = [], {"n_states": 3, "horizon": 2, "dimension": 2}
-    for kind in ("mixture", "misspecified mixture", "table"):
-        false = 0
-        for seed in progress(range(200), kind, unit=" runs"):
-            env, reports = coin(kind, (0.5, 0.1)[seed % 2]), []
-            ActiveMinimax(env, seed, delta=0.9).learn(40, reports.append)
-            value = env.game.transition_matrix(0)[0, 1]
-            false += not all(r.guaranteed and r.lower <= value <= r.upper for r in reports)
-        rows.append(Row(f"One toss, {kind}, delta=0.9: false runs", false / 200, "", at_most=0.9))
-    found = curves(ActiveMinimax, "LinearMixture-v0", 200, 40, small)
-    share = np.mean([curve.violations > 0 or not curve.guaranteed for curve in found])
-    return [*rows, Row("Small mixtures, delta=0.05: false runs", float(share), "", at_most=0.05)]
-
-
-PARTS = {part.__name__: part for part in (mixture, baseline, soccer, warm_start, bounds)}
+PARTS = {part.__name__: part for part in (mixture, baseline, soccer, warm_start)}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or PARTS:

@@ -1,6 +1,6 @@
 """Confidence sets for the transitions of a mixture game, valid at all times and for all values.
 
-They depend on the data only through its counts. docs/theory/active-minimax.md has the derivations.
+They depend on the data only through its counts. docs/theory/active-minimax.md derives them.
 """
 
 from collections.abc import Callable
@@ -18,8 +18,9 @@ from mg_envs._support.arrays import FloatArray
 from mg_envs.data.counts import StepCounts, sum_by
 
 Average: TypeAlias = Callable[[FloatArray], FloatArray]
-"""Takes n weighted means over the cells, [Z, ...] -> [n, ...]."""
+"""A function that takes n weighted means over the Z cells, [Z, ...] -> [n, ...]."""
 
+# The parameter of the Dirichlet prior on a mixture's weights.
 _CONCENTRATION = 0.5
 _REFINEMENTS = 8
 
@@ -29,10 +30,10 @@ class Refuted(ValueError):
 
 
 class TransitionSet(Protocol):
-    """Holds one layer's transitions."""
+    """A confidence set for the transitions of one layer of counts."""
 
     def upper(self, values: FloatArray, average: Average) -> FloatArray:
-        """Bound the averages of E values(s'). `values` [S + 1] are centred on 0."""
+        """Bound each average of E values(s') from above. `values` [S + 1] must be centred on 0."""
 
 
 class Ellipsoid(NamedTuple):
@@ -47,7 +48,7 @@ class Ellipsoid(NamedTuple):
 
 
 class LinearMixtureSet:
-    """The likelihood-ratio set of an exact mixture of distributions, or a least-squares one."""
+    """The likelihood-ratio set for an exact mixture of distributions; else a least-squares set."""
 
     def __init__(self, basis: Basis, layer: StepCounts, budget: Budget) -> None:
         self._basis, exact = basis, len(basis.corners) and not basis.misspecification
@@ -82,7 +83,7 @@ def log_evidence(chances: FloatArray, counts: FloatArray, weights: FloatArray) -
 
 
 def _likelihood_ratio(basis: Basis, layer: StepCounts, budget: Budget) -> Ellipsoid:
-    """Enclose all weights whose likelihood is within `budget` of the evidence."""
+    """Return an ellipsoid round all the weights whose likelihood is near enough the evidence."""
     chances, counts, corners = basis.chances(layer), layer.counts, basis.corners
     if not chances.any(axis=1).all():
         raise Refuted("the mixture rules out an outcome that was seen")
@@ -93,7 +94,7 @@ def _likelihood_ratio(basis: Basis, layer: StepCounts, budget: Budget) -> Ellips
     slack = counts @ np.log(fitted) - log_evidence(chances, counts, weights) + budget.nats
     # At u + Δ an entry's chance is 1 + x times the fitted one, where x = scores Δ ≤ rises.
     scores, rises = chances @ corners / fitted[:, None], chances.max(axis=1) / fitted - 1
-    pull = 0.25 / basis.reach**2  # The multiplier of ‖u + Δ‖² ≤ reach².
+    pull = 0.25 / basis.reach**2  # This multiplies the constraint ‖u + Δ‖² ≤ reach².
     slack, gradient = slack + pull * (basis.reach**2 - u @ u), counts @ scores - 2 * pull * u
     for _ in range(_REFINEMENTS):
         # (x - log(1 + x)) / x² falls with x, so each ellipsoid proves a smaller one.
@@ -111,7 +112,7 @@ def _test_fit(
 ) -> None:
     """Refuse a basis if adding the uniform law to it explains the data far better than any weights.
 
-    The log-likelihood is concave, so its tangent at `weights` bounds it.
+    The log-likelihood is concave, so its tangent at `weights` bounds it from above.
     """
     fitted = chances @ weights
     best = counts @ np.log(fitted) + ((counts / fitted) @ chances).max() - counts.sum()
@@ -122,7 +123,7 @@ def _test_fit(
 
 
 def _least_squares(basis: Basis, layer: StepCounts, budget: Budget) -> Ellipsoid:
-    """Return the self-normalised ellipsoid of the one-hot outcomes' regression on the tables."""
+    """Return the self-normalised ellipsoid from regressing one-hot outcomes on the tables."""
     gram, moment = basis.normal_equations(layer)
     form = gram + np.eye(len(gram)) / basis.reach**2
     noise = np.sqrt(np.linalg.slogdet(form * basis.reach**2)[1] / 2 + budget.nats)
@@ -132,7 +133,7 @@ def _least_squares(basis: Basis, layer: StepCounts, budget: Budget) -> Ellipsoid
 
 
 class KernelMixtureSet:
-    """Ridge regression on the kernel's factors, bounded for every set of next states at once."""
+    """A ridge regression on the kernel's factors, with bounds for all sets of states at once."""
 
     def __init__(self, design: MixtureDesign, layer: StepCounts, budget: Budget) -> None:
         self._design, self._layer, visits = design, layer, layer.visits.ravel()

@@ -41,17 +41,18 @@ class _Regression(Protocol):
 
 
 class DeclaredModel(WholeModel):
-    """Q is the told rewards plus one or two regressions, whose errors are independent.
+    """A model in which Q is the told rewards plus one or two regressions with independent errors.
 
-    The next value is regressed on a mixture's basis, a kernel's factors, the features of a linear
-    game, or else each cell's own rows. Hidden rewards are regressed on the last two.
+    The next value is regressed on a mixture's basis, a kernel's factors or a linear game's
+    features, or else estimated from each cell's own rows. Hidden rewards use one of the last two.
 
     Args:
         structure: `structure_of(known)`.
-        counts, unpaid: the rows, and the same rows with every reward 0.
+        counts: the counted rows.
+        unpaid: the same rows with every reward set to 0, for a regression of the next value alone.
 
     Attributes:
-        tolerance: the residual below which an open-ended plan is lost in the model's own error.
+        tolerance: the residual at which an open-ended plan is as exact as the data warrants.
     """
 
     def __init__(
@@ -70,6 +71,7 @@ class DeclaredModel(WholeModel):
         free = plain.stating(reward_range=(0.0, 0.0), reward_noise=0.0, return_range=None)
         self._rewards = self._regression(plain, counts) if known.rewards is None else None
         self._values: _Regression | None = None
+        self._playable = known.playable()
         if isinstance(structure, Basis):
             self._values = MixtureModel(known, structure, unpaid)
         elif structure is not None:
@@ -84,17 +86,15 @@ class DeclaredModel(WholeModel):
             parts.append(self._rewards.q_function(step, v_next * (self._values is None)))
         if self._values is not None and step + 1 != known.horizon:
             parts.append(self._values.q_function(step, v_next))
-        told = np.zeros(known.shape)
-        if known.rewards is not None:
-            np.copyto(told, known.rewards[step], where=known.playable())
-        estimate = SumOfEstimates(told, parts)
+        told = 0.0 if known.rewards is None else known.rewards[step]
+        estimate = SumOfEstimates(np.where(self._playable, told, 0.0), parts)
         estimate.bounds = estimate.known_bounds = known.value_range(step)
         if self._values is None:
             estimate.bounds = parts[0].bounds
         return estimate
 
     def flow(self, step: int) -> "Flow":
-        """Return roughly where play moves at `step`."""
+        """Return the observed transitions that inform `step`."""
         if (layer := self._unpaid.layer(step)) not in self._flows:
             self._flows[layer] = Flow(self._unpaid.at(step))
         return self._flows[layer]
@@ -117,7 +117,7 @@ class DeclaredModel(WholeModel):
 
 
 class SumOfEstimates(QEstimate):
-    """A known table [S, A, B], plus independent estimates."""
+    """The sum of a known table [S, A, B] and some estimates whose errors are independent."""
 
     def __init__(self, table: FloatArray, parts: Sequence[QEstimate]) -> None:
         self._table, self.parts = table, parts
@@ -141,7 +141,8 @@ class SumOfEstimates(QEstimate):
 class Flow:
     """The observed transitions of one layer.
 
-    A cell without rows leads where its state's rows do, and a state without rows where all rows do.
+    A cell without rows is taken to lead where the other rows of its state lead. A state without
+    rows is taken to lead where all the rows lead.
     """
 
     def __init__(self, layer: StepCounts) -> None:
@@ -160,7 +161,7 @@ class Flow:
         return np.where(self._empty, typical[:, None, None], means)
 
     def onward(self, mass: FloatArray) -> FloatArray:
-        """Return where a mass on the cells goes, [S, A, B] -> [S]."""
+        """Return the mass on each next state, given the mass on each cell, [S, A, B] -> [S]."""
         stray = np.einsum("sab,sab->s", mass, self._empty)
         mass = mass + stray[:, None, None] * self._shares
         return self._arrivals @ mass.ravel() + stray[self._unseen].sum() * self._usual

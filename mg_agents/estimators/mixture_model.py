@@ -14,6 +14,7 @@ from mg_envs.data.counts import Counts, StepCounts, sum_by
 from mg_envs.spec.knowledge import Knowledge
 from mg_envs.spec.mixtures import LinearMixture
 
+# Newton's method stops once a step would gain less log-likelihood than about `_SETTLED`.
 _NEWTON_STEPS, _SETTLED = 200, 1e-6
 
 
@@ -22,8 +23,9 @@ class Basis:
 
     Attributes:
         tables: [1 + k, Z, S + 1]. As in `StepCounts`, the last outcome is the end of the game.
-        corners: [d, k] if the mixture is of d distributions, with the weights 1/d + corners u.
-            Otherwise empty.
+        corners: [d, k] if the mixture is of d distributions, whose weights are then
+            1/d + corners u. Otherwise it is empty.
+        layers: how many steps can have weights of their own.
     """
 
     def __init__(self, known: Knowledge, mixture: LinearMixture) -> None:
@@ -58,7 +60,7 @@ class Basis:
 
 
 def inverse_root(form: FloatArray) -> FloatArray:
-    """Return a root of the inverse of a positive definite matrix."""
+    """Return a matrix R for which R Rᵀ is the inverse of the positive definite `form`."""
     return np.linalg.inv(np.linalg.cholesky(form)).T
 
 
@@ -67,7 +69,7 @@ def likeliest(
 ) -> tuple[FloatArray, FloatArray]:
     """Maximise Σ counts · log(chances θ) + prior · Σ log θ, for θ = 1/d + corners u.
 
-    Return u and the Hessian there. Newton's steps are cut short of the simplex's faces.
+    Return u and the negated Hessian there. Newton's steps are damped to stay inside the simplex.
     """
     d, k = corners.shape
     chances = np.vstack([chances, np.eye(d)])
@@ -84,9 +86,9 @@ def likeliest(
 
 
 class MixtureModel:
-    """Estimates discount · E v(s') by maximum likelihood, or least squares for signed weights.
+    """Estimates discount · E v(s') by maximum likelihood, or by least squares if signed.
 
-    A misspecified mixture is only the prior of each cell, which the cell's own rows correct.
+    A misspecified mixture serves only as each cell's prior, which the cell's own rows correct.
     """
 
     def __init__(self, known: Knowledge, basis: Basis, counts: Counts) -> None:
@@ -111,7 +113,7 @@ class MixtureModel:
         """Return u, and a root of the covariance of its error."""
         basis = self._basis
         if len(basis.corners):
-            # No row may be impossible, or one wrong table would leave nothing to maximise.
+            # Every row keeps a small chance, or one wrong table would make the likelihood 0.
             stray = basis.misspecification / (2 * basis.tables.shape[2]) + 1e-12
             u, precision = likeliest(basis.chances(layer) + stray, layer.counts, basis.corners)
         else:
@@ -124,6 +126,8 @@ class MixtureModel:
 
 @dataclass
 class MixtureEstimate(QEstimate):
+    """The estimate `mean` [S, A, B], whose error is `loadings` [S, A, B, k] times k normals."""
+
     mean: FloatArray
     loadings: FloatArray
 

@@ -1,4 +1,4 @@
-"""Learning one side against an opponent that nobody controls. See docs/reference/one-sided.md."""
+"""Learn one side of a game against an opponent that the agent does not control."""
 
 from array import array
 from math import sqrt
@@ -25,14 +25,14 @@ _SAFE, _REPLY = range(2)
 
 
 class OneSidedMinimax(KernelCCEVTRPlus):
-    """The model of `KernelCCEVTRPlus`, played from one side of a game with a horizon.
+    """An agent that plays one side of a finite game, and learns as `KernelCCEVTRPlus` does.
 
     Safe play is the equilibrium of the optimistic Q. With `exploit`, the agent plays a best reply
     to the opponent's recent moves instead, for as long as that earns no less than safe play.
     Against any opponent, `policies` secure `lower` and concede `upper` with probability 1 - δ.
 
     Args:
-        env: a Gymnasium environment that pays the side's own reward, such as a `GymEnv`.
+        env: a Gymnasium environment that pays the agent's own reward, such as a `GymEnv`.
         seed: fixes the agent's play and the environment's draws.
         exploit: whether to exploit what is seen of the opponent.
         delta: the chance that any bound ever fails.
@@ -40,9 +40,6 @@ class OneSidedMinimax(KernelCCEVTRPlus):
         opponent_key: where a step's info holds the opponent's action. By default "min_action"
             or "max_action".
         knowledge: describes an environment that is not from this library.
-
-    Attributes:
-        playing: the policy of the episode that is running, or else of the last one.
     """
 
     def __init__(
@@ -75,7 +72,7 @@ class OneSidedMinimax(KernelCCEVTRPlus):
         own, theirs = (uniform_rows(known.mask(p)) for p in (self.player, other(self.player)))
         self._tables = np.tile(own, (2, known.horizon, 1, 1))
         self._seen, self._uniform = np.zeros((known.horizon, *theirs.shape)), theirs
-        # The episodes of each kind of play, the sum of their returns, and their scatter.
+        # For safe play and for replies: the episodes, and the sum and scatter of their returns.
         self._earned = np.zeros((2, 3))
 
     def _solve(self) -> FloatArray:
@@ -101,7 +98,7 @@ class OneSidedMinimax(KernelCCEVTRPlus):
         return backward_induction(model, equilibria, final=final).values
 
     def _replying_pays(self) -> bool:
-        """Whether the replies so far have earned what safe play does, give or take their luck."""
+        """Return whether the replies have earned as much as safe play, allowing for chance."""
         (safe, safe_total, _), (replies, total, _) = self._earned.tolist()
         if not (self.exploit and safe):
             return False
@@ -138,12 +135,12 @@ class OneSidedMinimax(KernelCCEVTRPlus):
 
     @property
     def returns(self) -> FloatArray:
-        """What the side earned in each episode, discounted."""
+        """The discounted return that the agent earned in each episode."""
         return np.array(self._returns)
 
     @property
     def opponent_model(self) -> TabularPolicy:
-        """The opponent's recent moves, smoothed by one move of its play at all steps together."""
+        """The frequencies of the opponent's recent moves, smoothed towards those of all steps."""
         pooled = self._seen.sum(axis=0) + self._uniform
         table = self._seen + pooled / pooled.sum(axis=-1, keepdims=True)
         table /= table.sum(axis=-1, keepdims=True)
@@ -151,6 +148,7 @@ class OneSidedMinimax(KernelCCEVTRPlus):
 
     @property
     def playing(self) -> TabularPolicy:
+        """The policy of the episode that is running, or else of the last one."""
         return as_tabular(self.knowledge, self.player, self._tables[self._mode].copy())
 
     @property
@@ -164,7 +162,7 @@ class OneSidedMinimax(KernelCCEVTRPlus):
     def predict(
         self, observation: ArrayLike, *arguments: Any, player: Player | None = None, **options: Any
     ) -> tuple[IntArray, None]:
-        """Sample the actions of `policy`, or with `player` those of one of `policies`."""
+        """Sample an action from `policy`, or from that `player`'s part of `policies`."""
         if player is not None:
             return super().predict(observation, *arguments, player=player, **options)
         return self.policy.seed(self._acting_rng).predict(observation, *arguments, **options)

@@ -14,10 +14,10 @@ from mg_envs.spec.players import PLAYERS, Player, other, sign_of
 
 
 class Side:
-    """Shows a Gymnasium environment as a parallel one, which ignores the action of the other side.
+    """Presents a Gymnasium environment as a parallel one that ignores the opponent's action.
 
     Attributes:
-        info: that of the latest step.
+        info: the info of the latest step.
     """
 
     possible_agents = PLAYERS
@@ -62,7 +62,7 @@ class Side:
 
 
 class CheckedSide(CheckedEnv):
-    """A `Move` holds the opponent's action as `info[key]` reports it, counted from 0."""
+    """A `CheckedEnv` whose moves hold the opponent's action as `info[key]` reports it."""
 
     def __init__(
         self, side: Side, known: Knowledge, doubt: Callable[[str], None], key: str

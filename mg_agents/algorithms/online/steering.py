@@ -1,4 +1,4 @@
-"""Which cells are worth another row, and the joint play that reaches them."""
+"""Find the cells where more data would help most, and the joint play that reaches them."""
 
 from functools import cached_property, partial
 
@@ -25,10 +25,11 @@ _MOST_LOOKAHEAD = 20
 
 
 class Outlook:
-    """The equilibrium of a model's mean, and what one more row in each cell would do for it.
+    """The equilibrium of a model's mean, and how much one more row in each cell would improve it.
 
-    An error in a cell adds to the duality gap as often as either equilibrium policy meets that cell
-    against a best reply. The reply is not known, so a soft and optimistic one stands in for it.
+    An error in a cell adds to the duality gap in proportion to the cell's *weight*: how often
+    either equilibrium policy visits it against a best reply. The best reply is not known, so a
+    smoothed and optimistic reply is used in its place.
 
     Attributes:
         values, tables: the equilibrium, as in `Plan`.
@@ -56,31 +57,36 @@ class Outlook:
 
     @cached_property
     def gains(self) -> FloatArray:
-        """The fall in the weighted standard errors for a row in each cell, [layers, S, A, B]."""
+        """How far one more row in each cell lowers the weighted errors, [layers, S, A, B]."""
         falls = self._falls(self._weights)
         return falls if len(self._visits) > 1 else falls.sum(axis=0, keepdims=True)
 
     @property
     def error(self) -> float:
-        """The weighted standard errors, as a share of the spread of the estimated payoffs."""
+        """The weighted sum of the standard errors, as a share of the range of the estimated Q."""
         size = np.ptp(self._means[:, self._playable])
         return float(np.vdot(self._weights, self._widths) / size) if size else np.inf
 
     def steer(self, visits: FloatArray) -> FloatArray:
-        """Return the joint play [H, S, A, B] that gains most, now that the rows are `visits`."""
+        """Return the joint play [H, S, A, B] that gains most, given the present `visits`."""
         known, joint = self._known, np.zeros_like(self._means)
         gains = self.gains * ((self._visits + 1) / (visits + 1)) ** tuning.GAIN_DECAY
+        playable = 1.0 * self._playable[self._model.live]
 
         def payoffs(step: int, later: FloatArray) -> FloatArray:
             return gains[step % len(gains)] + self._model.flow(step).expected(later)
 
         def seek(step: int, q: QFunction, states: IntArray) -> Stage:
-            worth = q(states) * self._playable[states]
-            best = worth.max(axis=(1, 2), keepdims=True)
+            worth = q(states) * playable
+            # NumPy finds the maxima of many short rows more quickly in the transpose.
+            best = np.ascontiguousarray(worth.reshape(len(states), -1).T).max(axis=0)
             # Pairs that are nearly as good share the play, or all episodes would take one path.
-            odds = (worth / best.clip(1e-300) - 1) * tuning.STEERING_FOCUS
-            shares = np.exp(odds) * self._playable[states]
-            joint[step, states] = shares = shares / shares.sum(axis=(1, 2), keepdims=True)
+            shares = worth * (tuning.STEERING_FOCUS / best.clip(1e-300))[:, None, None]
+            shares -= tuning.STEERING_FOCUS
+            np.exp(shares, out=shares)
+            shares *= playable
+            shares /= np.einsum("sab->s", shares)[:, None, None]
+            joint[step, states] = shares
             return Stage(np.einsum("sab,sab->s", shares, worth))
 
         TableModel(known, payoffs).plan(seek, None, self._length - 1, 0.0)
@@ -133,6 +139,7 @@ class Outlook:
         return visits
 
     def _falls(self, weights: FloatArray) -> FloatArray:
+        """Return `gains` for each step, before the steps that are pooled are summed."""
         live, gains = self._model.live, np.zeros_like(weights)
         for step, estimate in self._estimates.items():
             for part in estimate.parts:
