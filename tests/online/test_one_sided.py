@@ -101,6 +101,28 @@ def test_it_resumes_starts_warm_and_predicts_in_a_game_with_masks(tmp_path):
     assert info["action_mask"][agent.predict(observation)[0]]
 
 
+@pytest.mark.parametrize("id", ["LinearMixture-v0", "KernelMixture-v0"])
+def test_it_resumes_in_a_mixture(id, tmp_path):
+    env = GymEnv(make_game(id, n_states=3, horizon=2))
+    OneSidedMinimax(env, 0, exploit=True).learn(9).save(tmp_path / "side.npz")
+    resumed = OneSidedMinimax.load(tmp_path / "side.npz", env).learn(9)
+    whole = OneSidedMinimax(env, 0, exploit=True).learn(18)
+    assert resumed.returns.tolist() == whole.returns.tolist()
+
+
+@pytest.mark.parametrize("player", ["max", "min"])
+def test_it_learns_an_open_ended_game(player):
+    ring, sign = make_game("Ring-v0", n_states=4, discount=0.5), 1 if player == "max" else -1
+    agent = OneSidedMinimax(GymEnv(ring, player=player), 0, exploit=True).learn(300)
+    rival, chosen = uniform_policies(ring)[other(player)], agent.chosen
+    best = best_response(ring, rival, player).value
+    earned = mg_envs.policy_value(ring, (agent.policy, rival)[::sign])
+    assert earned == pytest.approx(best, abs=0.02)
+    assert chosen.guaranteed
+    assert chosen.lower <= best_response(ring, agent.policies.max, "min").value
+    assert best_response(ring, agent.policies.min, "max").value <= chosen.upper < chosen.lower + 0.5
+
+
 def test_the_reference_plans_on_what_is_told():
     # With one table in the basis, what is told is the whole game.
     env = mg_envs.make("LinearMixture-v0", dimension=1)

@@ -29,7 +29,7 @@ class _Table(WholeModel):
 
     def __init__(self, known: Knowledge) -> None:
         super().__init__(known)
-        check_memory("The tables of Q", 40 * known.stages * known.playable().size)
+        check_memory("The table of Q", 40 * known.stages * known.playable().size)
         self.q = split_rewards(known)[0].copy()
 
     def q_function(self, step: int, v_next: FloatArray) -> QFunction:

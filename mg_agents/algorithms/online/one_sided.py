@@ -12,9 +12,12 @@ from mg_agents import tuning
 from mg_agents.algorithms.online.checked_env import Move, TwoPlayerEnv
 from mg_agents.algorithms.online.kernel_cce_vtr import KernelCCEVTRPlus
 from mg_agents.algorithms.online.one_sided_env import CheckedSide, Side
+from mg_agents.algorithms.online.open_ended_cce import plan_open_ended
 from mg_envs._support.arrays import FloatArray, IntArray, Seed
 from mg_envs.data.dataset import Dataset
 from mg_envs.planning.backward import backward_induction
+from mg_envs.planning.correlated import CCE
+from mg_envs.planning.fixed_point import value_iteration
 from mg_envs.planning.rules import BestReply, Nash
 from mg_envs.planning.stage import Stage
 from mg_envs.policies import Player, Policy, TabularPolicy, as_tabular, other, uniform_rows
@@ -22,6 +25,27 @@ from mg_envs.spec.knowledge import Knowledge
 from mg_envs.spec.players import PLAYERS, sign_of
 
 _SAFE, _REPLY = range(2)
+# In an open-ended game, a best reply looks at most this many steps ahead.
+_MOST_SWEEPS = 100
+
+
+class _Equilibria(CCE):
+    """A stage rule that solves the upper and the lower Q as two separate zero-sum games.
+
+    `joint` gets the secure strategies: max's in the lower game, and min's in the upper one. The
+    table `optimistic` [H, S, actions] gets the strategy of `player` in the game that favours it.
+    """
+
+    def __init__(self, known: Knowledge, player: Player, optimistic: FloatArray) -> None:
+        super().__init__(known)
+        self._nash, self._player, self._optimistic = Nash(known), player, optimistic
+
+    def __call__(self, step: int, q: FloatArray, states: IntArray) -> Stage:
+        upper, lower = (self._nash.solve(own[states], states) for own in q)
+        own = upper.max_strategy if self._player == "max" else lower.min_strategy
+        self._optimistic[step, states] = own
+        self.joint[step, states] = np.einsum("na,nb->nab", lower[1], upper[2])  # type: ignore[arg-type]
+        return Stage(np.column_stack([upper.value, lower.value]))
 
 
 class OneSidedMinimax(KernelCCEVTRPlus):
@@ -54,14 +78,12 @@ class OneSidedMinimax(KernelCCEVTRPlus):
         knowledge: Knowledge | None = None,
     ) -> None:
         side = Side(env, player)
-        known, self.player, self.exploit = (
-            Knowledge.of(knowledge or env),
-            side.player,
-            bool(exploit),
-        )
-        if known.horizon is None or known.n_states is None:
+        known = Knowledge.of(knowledge or env)
+        self.player, self.exploit = side.player, bool(exploit)
+        if known.n_states is None:
             raise ValueError(
-                "OneSidedMinimax needs a game with a horizon and finitely many states."
+                "OneSidedMinimax needs a game with finitely many states, and this one's are "
+                "continuous. Use a Stable-Baselines3 model, such as PPO."
             )
         super().__init__(cast(TwoPlayerEnv, side), seed, delta=delta, knowledge=known)
         key, self._side = opponent_key or f"{other(self.player)}_action", PLAYERS.index(self.player)
@@ -70,21 +92,15 @@ class OneSidedMinimax(KernelCCEVTRPlus):
         self._settings |= {"player": self.player, "opponent_key": key}
         self._keeps_plans, self._returns, self._mode = True, array("d"), _SAFE
         own, theirs = (uniform_rows(known.mask(p)) for p in (self.player, other(self.player)))
-        self._tables = np.tile(own, (2, known.horizon, 1, 1))
-        self._seen, self._uniform = np.zeros((known.horizon, *theirs.shape)), theirs
+        self._tables = np.tile(own, (2, known.stages, 1, 1))
+        self._cce = _Equilibria(known, self.player, self._tables[_SAFE])
+        self._seen, self._uniform = np.zeros((known.stages, *theirs.shape)), theirs
         # For safe play and for replies: the episodes, and the sum and scatter of their returns.
         self._earned = np.zeros((2, 3))
 
     def _solve(self) -> FloatArray:
         model, known, final = self._model, self.knowledge, np.zeros((self.n_states, 2))
-        nash, side = Nash(known), self._side
-
-        def equilibria(step: int, q: FloatArray, states: IntArray) -> Stage:
-            upper, lower = (nash.solve(own[states], states) for own in q)
-            self._tables[_SAFE, step, states] = (upper.max_strategy, lower.min_strategy)[side]
-            secure = np.einsum("na,nb->nab", lower[1], upper[2])  # type: ignore[arg-type]
-            self._cce.joint[step, states] = secure
-            return Stage(np.column_stack([upper.value, lower.value]))
+        side = self._side
 
         def replies(step: int, q: FloatArray, states: IntArray) -> Stage:
             stage = reply(step, q[side].__getitem__, states)
@@ -93,9 +109,12 @@ class OneSidedMinimax(KernelCCEVTRPlus):
 
         if self.exploit:
             reply = BestReply(known, self.opponent_model, self.player)
-            backward_induction(model, replies, final=final)
+            sweeps = 1 if known.horizon else min(known.step_limit(), _MOST_SWEEPS)
+            value_iteration(model, replies, final, sweeps)
             self._seen *= tuning.OPPONENT_MEMORY
-        return backward_induction(model, equilibria, final=final).values
+        if known.horizon is None:
+            return plan_open_ended(model, self._cce, self._values[1])
+        return backward_induction(model, self._cce, final=final).values
 
     def _replying_pays(self) -> bool:
         """Return whether the replies have earned as much as safe play, allowing for chance."""
@@ -114,14 +133,14 @@ class OneSidedMinimax(KernelCCEVTRPlus):
             measured = self._earned[_SAFE, 0] >= self.episodes ** (2 / 3)
             self._mode = _REPLY if measured and self._replying_pays() else _SAFE
         # The opponent's half of the pair is ignored.
-        own, theirs = self._tables[self._mode, step, state], self._uniform[state]
+        own, theirs = self._tables[self._mode, step % len(self._seen), state], self._uniform[state]
         return np.outer(own, theirs) if self._side == 0 else np.outer(theirs, own)
 
     def update(self, moves: list[Move]) -> None:
         super().update(moves)
         earned, discount = 0.0, self.knowledge.discount
         for move in moves:
-            self._seen[move.step, move.state, int(move[3 - self._side])] += 1
+            self._seen[move.step % len(self._seen), move.state, int(move[3 - self._side])] += 1
             earned += sign_of(self.player) * discount**move.step * move.reward
         self._returns.append(earned)
         count, total, _ = self._earned[self._mode].tolist()
@@ -131,7 +150,7 @@ class OneSidedMinimax(KernelCCEVTRPlus):
     def absorb(self, log: Dataset) -> None:
         super().absorb(log)
         theirs = (log.min_actions, log.max_actions)[self._side]
-        np.add.at(self._seen, (np.asarray(log.steps), log.states, theirs), 1.0)
+        np.add.at(self._seen, (np.asarray(log.steps) % len(self._seen), log.states, theirs), 1.0)
 
     @property
     def returns(self) -> FloatArray:
@@ -168,11 +187,13 @@ class OneSidedMinimax(KernelCCEVTRPlus):
         return self.policy.seed(self._acting_rng).predict(observation, *arguments, **options)
 
     def _further_arrays(self) -> dict[str, FloatArray]:
-        kept = {"tables": self._tables, "opponent": self._seen, "earned": self._earned}
+        kept = {"strategies": self._tables, "opponent": self._seen, "earned": self._earned}
         return kept | {"returns": self.returns}
 
     def _prepare_for(self, arrays: dict[str, Any]) -> None:
-        self._tables, self._seen, self._earned = (
-            np.array(arrays[name]) for name in ("tables", "opponent", "earned")
-        )
+        kept = self._further_arrays()
+        # A checkpoint of another shape is refused afterwards, with the reason.
+        for name in ("strategies", "opponent", "earned"):
+            if kept[name].shape == arrays[name].shape:
+                kept[name][:] = arrays[name]
         self._returns.extend(arrays["returns"].tolist())
