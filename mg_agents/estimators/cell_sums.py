@@ -31,7 +31,7 @@ class CellSums:
         shape = n_layers, len(table) + 1, len(self._features)
         fits = prod(shape) <= min(_TALLIES_PER_ROW * rows, _MOST_TALLIES)
         self._tallies = np.zeros(shape if fits else (0, 0, 0), np.uint8)
-        self._by_cell = self._by_outcome = np.zeros((1, 1), np.int32)
+        self._totals: tuple[IntArray | int, IntArray | int] = 0, 0
 
     @staticmethod
     def pays(table: FloatArray, n_layers: int, rows: int) -> bool:
@@ -76,9 +76,9 @@ class CellSums:
         """Add the change in the bytes' totals since the last call to these counts of rows."""
         cells, outcomes = np.zeros(by_cell.shape, np.int32), np.empty(by_outcome.shape, np.int32)
         _add_up(self._tallies, cells, outcomes)
-        by_cell += cells - self._by_cell
-        by_outcome += outcomes - self._by_outcome
-        self._by_cell, self._by_outcome = cells, outcomes
+        by_cell += cells - self._totals[0]
+        by_outcome += outcomes - self._totals[1]
+        self._totals = cells, outcomes
 
 
 @compiled()
@@ -136,6 +136,7 @@ def _add_rows(
             own, reward = scratch[0, i], rewards[np.uint64(begin + i)] - origin
             by_cell[own, 1] += reward
             by_cell[own, 2] += reward * reward
+        # Overflows are listed first, so that the loop over all rows stays short.
         overflows = 0
         for i in range(len(batch) * tallying):
             tally = scratch[1, i]
@@ -144,8 +145,8 @@ def _add_rows(
                 scratch[2, overflows] = i
                 overflows += 1
         for k in range(overflows) if tallying else batch:
-            i = np.intp(scratch[2, k]) if tallying else k
-            row, own = np.uint64(begin + i), scratch[0, i]
+            place = np.intp(scratch[2, k]) if tallying else k
+            row, own = np.uint64(begin + place), scratch[0, place]
             outcome = n_states if terminal[row] else next_states[row]
             arrival, played = layers[row] * (n_states + 1) + outcome, own - layers[row] * n_cells
             by_cell[own, 0] += weight
