@@ -85,7 +85,7 @@ class Reweighted:
         known, self.games = sample.known, weights.shape[1]
         self._sample = sample
         self._size, self._actions = known.shape[0], known.shape[1:]
-        self.spaces, self.horizon, self.labels = self, known.horizon, Labels()
+        self.horizon, self.labels = known.horizon, Labels()
         self.n_states, self.floats_per_state = self.games * self._size, int(np.prod(self._actions))
         self._masks = {p: np.tile(known.mask(p), (self.games, 1)) for p in ("max", "min")}
         self._layers = [
@@ -96,6 +96,10 @@ class Reweighted:
         if sample.firsts is not None:
             firsts = (sample.firsts @ weights).T
             self._start = shares(firsts, self._start > 0)
+
+    @property
+    def spaces(self) -> Self:
+        return self  # An attribute would make a cycle, which keeps the arrays in memory.
 
     def mask(self, player: Player) -> BoolArray:
         return self._masks[player]

@@ -49,11 +49,12 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status. Bad input gets one message and no traceback."""
-    # Imports and compilation leave many objects that live to the end. Searching them for garbage,
-    # again and again and once more at exit, would take a tenth of a short command.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
     arguments = parse(build_parser(), sys.argv[1:] if argv is None else argv)
+    # Imports and compilation leave many objects that live to the end, and searching them for
+    # garbage would take a tenth of a short command. The long commands must still free theirs.
+    is_long = arguments.command.prog.endswith(("learn", "run", "reproduce"))
+    gc.set_threshold(100_000 if is_long else 1_000_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A label that the console cannot show must not end the run.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,4 +1,5 @@
 import dataclasses
+import gc
 
 import numpy as np
 import pandas as pd
@@ -6,6 +7,7 @@ import pytest
 from scipy import stats
 
 from mg_agents import Interval, PlugInMinimax, estimate, exploit, gain
+from mg_agents.analysis.reweighted import Reweighted
 from mg_envs import (
     Counts,
     Dataset,
@@ -363,3 +365,15 @@ def test_no_gain_is_claimed_where_one_side_sees_the_others_move():
         assert ("seems to react" in str(found)) != claimed
         bolder = exploit(log_knowledge(log), log, "max", 0.1, seed=0)
         assert ("seems to react" in str(bolder)) != claimed
+
+
+def test_resampled_games_are_freed_without_the_garbage_collector():
+    game = make_game("RockPaperScissors-v0")
+    data = collect(game, 100, seed=0)
+    gc.collect()
+    gc.disable()
+    try:
+        estimate(game, data, uniform_policies(game), seed=0)
+        assert not any(type(each) is Reweighted for each in gc.get_objects())
+    finally:
+        gc.enable()
