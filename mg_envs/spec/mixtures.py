@@ -22,7 +22,7 @@ class Mixture(ABC):
     norm_bound: float
     """B, with ‖θ_h‖ ≤ B at every step."""
     misspecification: float = 0.0
-    """ι, with ‖P_h(· | z) - ⟨φ(· | z), θ_h⟩‖₁ ≤ ι in every cell."""
+    """ι, with ‖P_h(· | z) - ⟨φ(· | z), θ_h⟩‖₁ ≤ ι in every cell, for a mixture that sums to 1."""
 
     def __post_init__(self) -> None:
         if not (0 < self.norm_bound < np.inf and 0 <= self.misspecification < np.inf):

@@ -20,7 +20,8 @@ from mg_envs.policies import Player, other, uniform_rows
 from mg_envs.spec.players import PLAYERS, sign_of
 
 # An open-ended game's posterior is refitted in each round, so its values settle only so far.
-_ROUNDS, _PATIENCE = 100, 4
+# With almost no discount, the residual may not fall until the values have crossed the whole game.
+_ROUNDS, _PATIENCE, _UNDISCOUNTED_PATIENCE = 100, 4, 16
 _MOST_LOOKAHEAD = 20
 
 
@@ -50,7 +51,7 @@ class Outlook:
                 model,
                 self._equilibrium,
                 rounds=_ROUNDS,
-                patience=_PATIENCE,
+                patience=_PATIENCE if known.discount < 0.99 else _UNDISCOUNTED_PATIENCE,
                 tolerance=model.tolerance,
             )
             backward_induction(model, self._equilibrium, final=self.values[1])
@@ -71,6 +72,10 @@ class Outlook:
         """Return the joint play [H, S, A, B] that gains most, given the present `visits`."""
         known, joint = self._known, np.zeros_like(self._means)
         gains = self.gains * ((self._visits + 1) / (visits + 1)) ** tuning.GAIN_DECAY
+        if known.sides is not None:
+            # Where states are listed as they are met, an untried cell may lead to states that the
+            # model lacks. So it counts for as much as the best cell that the model knows of.
+            gains = gains + gains.max() * (visits == 0)
         playable = 1.0 * self._playable[self._model.live]
 
         def payoffs(step: int, later: FloatArray) -> FloatArray:
