@@ -147,7 +147,7 @@ class Flow:
 
     def __init__(self, layer: StepCounts) -> None:
         self._shape, visits = layer.shape, layer.visits
-        self._frequencies, self._empty = layer.frequencies[:, :-1], visits == 0
+        self._frequencies, self._empty = layer.frequencies[:, :-1], 1.0 * (visits == 0)
         self._arrivals, rows = self._frequencies.T, visits.sum(axis=(1, 2), keepdims=True)
         self._shares, self._unseen = visits / rows.clip(1), rows.ravel() == 0
         usual = sum_by(layer.next_states, layer.counts, len(visits) + 1)[:-1] + 1 / len(visits)
@@ -158,7 +158,8 @@ class Flow:
         means = (self._frequencies @ values).reshape(self._shape)
         typical = np.einsum("sab,sab->s", self._shares, means)
         typical[self._unseen] = self._usual @ values
-        return np.where(self._empty, typical[:, None, None], means)
+        means += self._empty * typical.repeat(means[0].size).reshape(self._shape)
+        return np.asarray(means)
 
     def onward(self, mass: FloatArray) -> FloatArray:
         """Return the mass on each next state, given the mass on each cell, [S, A, B] -> [S]."""

@@ -47,6 +47,12 @@ def test_active_minimax_claims_nothing_and_resumes_exactly(tmp_path):
         ActiveMinimax.load(path, Nim(5))
 
 
+def test_active_minimax_solves_a_long_game_without_a_discount():
+    policies = ActiveMinimax(Nim(22), seed=0, steer=True).learn(60).policies
+    winning = [stones for stones in range(4, 21) if stones % 4]
+    assert [policies.max.predict(stones)[0] for stones in winning] == [s % 4 for s in winning]
+
+
 def test_mixed_play_is_learned_from_real_observations_that_recur():
     env = Duel(spaces.Box(0, 1, (1,)), lambda k: np.float32([k / 3]), rounds=2)
     policies = MinimaxQ(env, seed=0).learn(300).policies

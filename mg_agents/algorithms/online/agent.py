@@ -57,10 +57,11 @@ class OnlineAgent(ABC):
             )
         self.env, self.knowledge = env, Knowledge.of(env if knowledge is None else knowledge)
         if self.knowledge.n_states is None:
+            why = "continuous. Use NashDQN, or KernelCCEVTR if the game is a mixture of densities."
+            if self.knowledge.sides is not None:
+                why = "not described. Pass knowledge=, or use ActiveMinimax, which finds them."
             raise ValueError(
-                f"{type(self).__name__} needs a list of all states, and this game's states are "
-                "continuous, or not described. For another library's environment use ActiveMinimax "
-                "or NashDQN, and for a mixture of densities use KernelCCEVTR."
+                f"{type(self).__name__} needs a list of states, and this game's states are {why}"
             )
         self.episodes = self.steps = 0
         self.caveat: str | None = None
