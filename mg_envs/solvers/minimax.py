@@ -31,6 +31,7 @@ from mg_envs.solvers.workspace import (
     kernel,
     list_legal,
     padded,
+    part,
     reordered,
     shape_for,
     step,
@@ -115,7 +116,7 @@ def solve_range(
     return status
 
 
-@step
+@part
 def _copy(
     payoffs: FloatArray,
     swapped: bool,
@@ -147,7 +148,7 @@ def _copy(
     return n
 
 
-@step
+@part
 def _fill(
     tableau: FloatArray, game: FloatArray, m: int, n: int, minimax: float, unit: float
 ) -> None:

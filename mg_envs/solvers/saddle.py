@@ -4,12 +4,12 @@ import numpy as np
 
 from mg_envs._support.arrays import FloatArray
 from mg_envs.solvers.pivots import bits_of
-from mg_envs.solvers.workspace import IndexArray, step
+from mg_envs.solvers.workspace import IndexArray, part, step
 
 _MAX_RANK = 2**63 - 1
 
 
-@step
+@part
 def extremes(
     game: FloatArray, m: int, n: int, row_mins: FloatArray, column_maxes: FloatArray
 ) -> tuple[float, float, float, float, int]:
@@ -50,13 +50,13 @@ def share_equally(
         strategy[actions[k]] = share * (worst_cases[k] == value)
 
 
-@step
+@part
 def _rank(payoff: float) -> int:
     """Number the floats in order, with NaN as minus infinity."""
     bits = bits_of(payoff if payoff > -np.inf else -np.inf)
     return bits ^ (bits >> 63 & _MAX_RANK)
 
 
-@step
+@part
 def _unrank(rank: int) -> float:
     return np.int64(rank ^ (rank >> 63 & _MAX_RANK)).view(np.float64)
