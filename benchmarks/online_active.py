@@ -22,12 +22,12 @@ def ratio(job, ours, theirs, at_most):
 
 
 def mixture() -> list[Row]:
-    kinds = ActiveMinimax, KernelCCEVTRPlus
-    rows = [regret("Mixture", curves(ActiveMinimax, "LinearMixture-v0", 30, 2000), 2000, 0.03)]
-    ours, plus = (curves(kind, "LinearMixture-v0", 5, 20_000) for kind in kinds)
-    rows.append(regret("Mixture", ours, 20_000, 0.01))
+    # One game's regret varies by a third of the mean, so it takes many to settle the mean.
+    ours = curves(ActiveMinimax, "LinearMixture-v0", 200, 20_000)
+    plus = curves(KernelCCEVTRPlus, "LinearMixture-v0", 10, 20_000)
+    rows = [regret("Mixture", ours, 2000, 0.03), regret("Mixture", ours, 20_000, 0.01)]
     for episodes in (2000, 20_000):
-        widths = [curve.bounds[episodes - 1] for curve in ours]
+        widths = [curve.bounds[episodes - 1] for curve in ours[: len(plus)]]
         least = [curve.bounds[:episodes].min() for curve in plus]
         rows.append(ratio(f"Mixture: bound / KernelCCEVTRPlus's, T={episodes:,}", widths, least, 1))
     return rows
@@ -40,7 +40,7 @@ def baseline() -> list[Row]:
         ("LinearMixture-v0", 0.5),
         ("KernelMixture-v0", 0.5),
     ):
-        shares = ([c.relative_regret for c in curves(kind, id, 10, 2000)] for kind in kinds)
+        shares = ([c.relative_regret for c in curves(kind, id, 30, 2000)] for kind in kinds)
         rows.append(ratio(f"{id}: regret / OptimisticMinimaxVI's, T=2,000", *shares, at_most))
     return rows
 

@@ -27,6 +27,7 @@ def curves(kind, id, runs, episodes, sizes=None, **settings):
 
 def summary(job, shares, at_most=None):
     detail = f"{len(shares)} games, {min(shares):.3f} to {max(shares):.3f}"
+    detail += f", standard error {np.std(shares, ddof=1) / np.sqrt(len(shares)):.2g}"
     return Row(job, float(np.mean(shares)), "", at_most=at_most, detail=detail)
 
 
