@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 class Score:
     """The exact scores of a model after `timesteps` steps of training.
 
-    `expected_return` is x
+    `expected_return` is the model's own return against the environment's opponent, or None if the
+    environment has no opponent.
     """
 
     timesteps: int
@@ -74,7 +75,15 @@ class ExploitabilityCallback(BaseCallback):
 
     def _on_training_start(self) -> None:
         self._scored_in = self.training_env if self._env is None else self._env
-        if (game := game_of(self._scored_in)) is not self._game:
+        try:
+            game = game_of(self._scored_in)
+        except TypeError as error:
+            raise TypeError(
+                "ExploitabilityCallback found no game whose states can be listed. If a wrapper "
+                "hides one, pass it as `ExploitabilityCallback(game)`. In any other environment, "
+                "train without the callback and then call `mg_agents.estimate_exploitability`."
+            ) from error
+        if game is not self._game:
             self._game, self._nash_value = game, solve(game).value
 
     def _on_step(self) -> bool:

@@ -96,7 +96,7 @@ class Facts:
             length += f", discounted by {told.discount:.10g} a step"
         unsure = np.flatnonzero(told.terminal & ~known.terminal)[:5].tolist()
         sentences = {
-            f"It is about {'one step' if self.lasting.horizon == 1 else length}.": True,
+            f"The bounds cover {'one step' if self.lasting.horizon == 1 else length}.": True,
             f"Every reward lies in {_span(known.reward_range)}.": True,
             f"{known.reward_noise:g} at each end of that range is only noise.": known.reward_noise,
             f"The rewards from any step to the end sum to within {_span(known.return_range)}.": (
@@ -115,7 +115,9 @@ class Facts:
             f"Nothing is assumed of what follows {', '.join(map(known.labels.state, unsure)):.200}"
             ". If play ends there, terminal= would tighten it.": unsure,
             "The game has no other states or legal actions than those known.": known.masks_known,
-            "Every action is known, and any may be legal anywhere.": not known.masks_known,
+            "The players have only the known actions, but may use any of them in any state.": (
+                not known.masks_known
+            ),
             "The game is linear in its features.": known.linear,
             "Each row is a fresh draw, and the players see nothing but the state.": True,
         }

@@ -216,7 +216,7 @@ class Start:
             usual = self.known.labels.state(int(self.firsts.argmax()))
             return (
                 f"Play starts as the data's {self.firsts.sum():,.0f} episodes do, most often in "
-                f"{usual!r:.60}. It allows for the error in those frequencies."
+                f"{usual!r:.60}. The bounds allow for the error in those frequencies."
             )
         if self.guessed:
             return "Play may start in any known state. Naming it with start= would tighten it."

@@ -66,7 +66,7 @@ def groups_differ(groups: IntArray, rewards: FloatArray, *cell: IntArray) -> boo
 def selection_conditions(provenance: Provenance) -> list[str]:
     """Return the sentences that a certificate lists as its assumptions about the rows."""
     sentences = {
-        f"It is about play where {' and '.join(provenance.get('where', ()))}.": "where",
+        f"The bounds cover only play where {' and '.join(provenance.get('where', ()))}.": "where",
         "Whether a row was left out has nothing to do with how its move turned out.": "left_out",
         "Within one of its ranges, a covariate's value does not matter.": "covariates",
     }

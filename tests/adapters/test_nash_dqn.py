@@ -408,3 +408,8 @@ def test_set_random_seed_repeats_the_predictions():
         model.set_random_seed(seed)
         played.append(model.predict(seen)[0].tolist())
     assert played[0] == played[1] != played[2]
+
+
+def test_the_callback_says_what_to_use_where_there_is_no_exact_score():
+    with pytest.raises(TypeError, match="estimate_exploitability"):
+        small(Duel).learn(16, mg_agents.ExploitabilityCallback())

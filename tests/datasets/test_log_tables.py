@@ -221,7 +221,8 @@ def test_lost_rows_are_certified_only_on_the_users_word(read, tmp_path):
         with pytest.raises(NoCertificate, match="100 rows without a needed value"):
             certified(data)
     stated = certified(read(text, where="y=2", assume_representative=True))
-    assert "It is about play where y=2." in stated.conditions
+    assert "The bounds cover only play where y=2." in stated.conditions
+    assert "The bounds cover one step." in stated.conditions
     with pytest.raises(NoCertificate, match="how a move turned out"):
         certified(read(text, where="r=1", assume_representative=True))
 

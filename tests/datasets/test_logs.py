@@ -259,7 +259,7 @@ def test_next_states_come_from_the_episodes(read, step):
         (
             EPISODES,
             {"next_state": "b", "min_action": "t", "step": None, "episode": "a"},
-            "two roles",
+            "two roles.*copy it",
         ),
         ("e,t,s,a,b,r,n\n1,0,x,a,b,0,y\n1,1,x,a,b,0,\n", {"next_state": "n"}, "different state"),
     ],
@@ -267,6 +267,13 @@ def test_next_states_come_from_the_episodes(read, step):
 def test_broken_episodes_are_refused(read, text, changes, message):
     with pytest.raises(ValueError, match=message):
         read(text, **({"next_state": None, "episode": "e", "step": "t"} | changes))
+
+
+def test_rewards_in_words_are_not_mistaken_for_gaps(read):
+    with pytest.raises(ValueError, match=r"line 2.*'yes'.*No entry of this column is a number"):
+        read("s,a,b,r,n\nx,a,b,yes,\nx,a,c,no,\n")
+    with pytest.raises(ValueError, match=r"line 3.*'no'.*skip_incomplete"):
+        read("s,a,b,r,n\nx,a,b,1,\nx,a,c,no,\n")
 
 
 def test_a_log_with_the_newest_row_on_top_is_refused(read):

@@ -131,7 +131,10 @@ def as_times(texts: Sequence[str]) -> NDArray[Any]:
 
 def _numbers(table: Table, role: str) -> FloatArray:
     numbers = parse_numbers(table, role)
-    table.refuse(role, np.isnan(numbers), f"Expected a number, such as 0 or -1.5. {FILL_IN}")
+    remedy = FILL_IN
+    if np.isnan(numbers).all():
+        remedy = "No entry of this column is a number. Write each of them as one."
+    table.refuse(role, np.isnan(numbers), f"Expected a number, such as 0 or -1.5. {remedy}")
     table.refuse(role, np.abs(numbers) > _LARGEST, f"Expected a number up to {_LARGEST:g} in size.")
     return numbers
 

@@ -49,7 +49,10 @@ def suggest_columns(title: str, headers: Sequence[str], schema: Schema) -> dict[
         if len(found) > 1:
             raise ValueError(f"{title} has {len(found)} columns named {name!r}. Rename the others.")
         if found[0] in taken and role not in schema.shared:
-            raise ValueError(f"Column {name!r} is given for two roles. Each needs its own.")
+            raise ValueError(
+                f"Column {name!r} is given for two roles, and each role needs its own column. "
+                "If it does serve both, copy it under another header."
+            )
         places[role] = found[0]
     return places
 
