@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
+from mg_agents.cli.flags import unrecognised
+
 if TYPE_CHECKING:
     from mg_envs import Game
     from mg_envs.foreign.simulator import TwoPlayerEnv
@@ -36,7 +38,10 @@ def parse(parser: argparse.ArgumentParser, words: Sequence[str]) -> argparse.Nam
             return list(map(restored, value))
         return type(value)(originals[str(value)]) if str(value) in originals else value
 
-    parsed = parser.parse_args([f" {word}" if f" {word}" in originals else word for word in words])
+    spaced = [f" {word}" if f" {word}" in originals else word for word in words]
+    parsed, unknown = parser.parse_known_args(spaced)
+    if unknown:
+        parser.error(unrecognised(unknown, parsed.command))
     return argparse.Namespace(**{name: restored(value) for name, value in vars(parsed).items()})
 
 

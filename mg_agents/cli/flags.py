@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from difflib import get_close_matches
 
 _ALIASES = {"stationary=True": "--pool", "stationary=False": "--by-step", "pool=False": "--by-step"}
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
@@ -23,7 +24,7 @@ def with_flags(message: str, command: argparse.ArgumentParser) -> str:
     `step=` and `complete=True` become `--step` and `--complete`, `step=None` becomes `--no-step`,
     and `horizon=5` becomes `--horizon 5`.
     """
-    flags = set(re.findall(r"--[\w-]+", command.format_usage()))
+    flags = _flags_of(command)
 
     def rewritten(match: re.Match[str]) -> str:
         name, value = match["name"] or "", match["value"]
@@ -33,3 +34,19 @@ def with_flags(message: str, command: argparse.ArgumentParser) -> str:
         return own if value in ("", "True", "False", "None") else f"{own} {value}"
 
     return _ARGUMENT.sub(rewritten, message)
+
+
+def unrecognised(words: list[str], command: argparse.ArgumentParser) -> str:
+    """Return the error for words that `command` does not take, with the nearest flag to a typo."""
+    nearest = [
+        match
+        for word in words
+        if word.startswith("--")
+        for match in get_close_matches(word.partition("=")[0], _flags_of(command), 1, 0.75)
+    ]
+    hint = f". Did you mean {' and '.join(nearest)}?" if nearest else ""
+    return f"unrecognized arguments: {' '.join(map(str.strip, words))}{hint}"
+
+
+def _flags_of(command: argparse.ArgumentParser) -> set[str]:
+    return set(re.findall(r"--[\w-]+", command.format_usage()))

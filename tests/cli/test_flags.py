@@ -31,3 +31,12 @@ def test_a_command_names_flags_and_no_python_arguments(tmp_path, capsys):
     (tmp_path / "log.csv").write_text("max_action;min_action;reward\na;b;1.234\n")
     assert main(["inspect", str(tmp_path / "log.csv")]) == 1
     assert "Pass --decimal '.' or --decimal ','." in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("typo", "ending"), [("--horizen=5", "Did you mean --horizon?"), ("--zzz", ": --zzz")]
+)
+def test_a_mistyped_flag_is_refused_with_the_nearest_one(typo, ending, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["fit", "log.csv", typo])
+    assert capsys.readouterr().err.strip().endswith(ending)
