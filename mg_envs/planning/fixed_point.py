@@ -65,7 +65,8 @@ def fixed_point(
     for _ in progress(range(rounds), "Policy iteration", unit=" rounds", total=math.inf):
         size = np.abs(best.values[0]).max(initial=0.0)
         enough = max(tolerance, _ROUNDING * size, (idle > 2) * _NOISE * (size + unit))
-        if best.residual <= enough or idle >= patience:
+        # Without a discount, a residual as large as the values stays so until they cross the game.
+        if best.residual <= enough or (idle >= patience and best.residual < size / 2):
             break
         # Far from the fixed point a rough step gains as much as an exact one, and near it nothing
         # below the rounding error counts.

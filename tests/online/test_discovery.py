@@ -48,9 +48,15 @@ def test_active_minimax_claims_nothing_and_resumes_exactly(tmp_path):
 
 
 def test_active_minimax_solves_a_long_game_without_a_discount():
-    policies = ActiveMinimax(Nim(22), seed=0, steer=True).learn(60).policies
-    winning = [stones for stones in range(4, 21) if stones % 4]
+    policies = ActiveMinimax(Nim(42), 0).warm_start(mg_envs.collect(Nim(42), 200, seed=0)).policies
+    winning = [stones for stones in range(4, 41) if stones % 4]
     assert [policies.max.predict(stones)[0] for stones in winning] == [s % 4 for s in winning]
+
+
+def test_steering_seeks_the_moves_that_were_never_tried():
+    # Steering by the model's weights alone finds about 105 in this time.
+    seen = ActiveMinimax(Nim(22), seed=0, steer=True).learn(15).dataset()
+    assert len({*zip(seen.states, seen.max_actions, seen.min_actions, strict=True)}) >= 115
 
 
 def test_mixed_play_is_learned_from_real_observations_that_recur():
