@@ -1,5 +1,7 @@
 """Learning in the place of one player, and the references that learn nothing."""
 
+import copy
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -99,6 +101,12 @@ def test_it_resumes_starts_warm_and_predicts_in_a_game_with_masks(tmp_path):
     assert certify(env, agent.dataset(), agent.policies).gap < 2
     observation, info = env.reset(seed=0)
     assert info["action_mask"][agent.predict(observation)[0]]
+
+
+def test_a_copy_goes_on_learning_as_the_original_does(game):
+    agent = OneSidedMinimax(GymEnv(game), 0).learn(3)
+    twin = copy.deepcopy(agent)
+    np.testing.assert_array_equal(twin.learn(300).policy.table, agent.learn(300).policy.table)
 
 
 @pytest.mark.parametrize("id", ["LinearMixture-v0", "KernelMixture-v0"])

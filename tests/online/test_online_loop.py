@@ -196,3 +196,15 @@ def test_an_agent_of_ones_own_only_plans_and_updates():
 def test_one_row_is_sampled_as_a_batch_is():
     row, draws = np.array([0, 0.1, 0, 0.6, 0.3, 0]), np.linspace(0, 1 - 2**-53, 1000)
     assert [sample_one(row, draw) for draw in draws] == sample(row, draws).tolist()
+
+
+def test_a_plan_that_returns_nothing_is_named():
+    class Forgetful(OnlineAgent):
+        def plan(self):
+            pass
+
+        def update(self, moves):
+            pass
+
+    with pytest.raises(TypeError, match=r"Forgetful\.plan returned None"):
+        Forgetful(make("RandomTabular-v0")).learn(1)

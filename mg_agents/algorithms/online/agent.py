@@ -228,6 +228,10 @@ class OnlineAgent(ABC):
         plan = self.plan()
         if isinstance(plan, EpisodeReport):
             return plan
+        if plan is None:
+            raise TypeError(
+                f"{type(self).__name__}.plan returned None. It must return the PolicyPair to play."
+            )
         return EpisodeReport(self.episodes, PolicyPair.of(plan))
 
     def _consider(self, report: EpisodeReport) -> EpisodeReport:

@@ -33,17 +33,17 @@ class _Equilibria(CCE):
     """A stage rule that solves the upper and the lower Q as two separate zero-sum games.
 
     `joint` gets the secure strategies: max's in the lower game, and min's in the upper one. The
-    table `optimistic` [H, S, actions] gets the strategy of `player` in the game that favours it.
+    safe one of `tables` [2, H, S, actions] gets `player`'s strategy in the game that favours it.
     """
 
-    def __init__(self, known: Knowledge, player: Player, optimistic: FloatArray) -> None:
+    def __init__(self, known: Knowledge, player: Player, tables: FloatArray) -> None:
         super().__init__(known)
-        self._nash, self._player, self._optimistic = Nash(known), player, optimistic
+        self._nash, self._player, self._tables = Nash(known), player, tables
 
     def __call__(self, step: int, q: FloatArray, states: IntArray) -> Stage:
         upper, lower = (self._nash.solve(own[states], states) for own in q)
         own = upper.max_strategy if self._player == "max" else lower.min_strategy
-        self._optimistic[step, states] = own
+        self._tables[_SAFE, step, states] = own
         self.joint[step, states] = np.einsum("na,nb->nab", lower[1], upper[2])  # type: ignore[arg-type]
         return Stage(np.column_stack([upper.value, lower.value]))
 
@@ -93,7 +93,7 @@ class OneSidedMinimax(KernelCCEVTRPlus):
         self._keeps_plans, self._returns, self._mode = True, array("d"), _SAFE
         own, theirs = (uniform_rows(known.mask(p)) for p in (self.player, other(self.player)))
         self._tables = np.tile(own, (2, known.stages, 1, 1))
-        self._cce = _Equilibria(known, self.player, self._tables[_SAFE])
+        self._cce = _Equilibria(known, self.player, self._tables)
         self._seen, self._uniform = np.zeros((known.stages, *theirs.shape)), theirs
         # For safe play and for replies: the episodes, and the sum and scatter of their returns.
         self._earned = np.zeros((2, 3))
