@@ -87,6 +87,16 @@ def test_it_steers_in_an_open_ended_game():
     assert holds(env, agent.chosen)
 
 
+def test_it_steers_alike_in_a_game_that_is_planned_in_blocks(monkeypatch):
+    def played():
+        agent = ActiveMinimax(make("Soccer-v0", **PITCH), seed=0, steer=True)
+        return agent.plan().policies.max.table
+
+    whole = played()
+    monkeypatch.setattr("mg_envs.planning.stage.BLOCK_FLOATS", 200)
+    np.testing.assert_allclose(played(), whole, atol=1e-9)
+
+
 def test_the_reported_policies_are_those_played():
     env, reports = make("ONeill-v0", reveal_rewards=False), []
     agent = ActiveMinimax(env, seed=0, steer=True).learn(200, reports.append)

@@ -76,12 +76,13 @@ class Outlook:
             # Where states are listed as they are met, an untried cell may lead to states that the
             # model lacks. So it counts for as much as the best cell that the model knows of.
             gains = gains + gains.max() * (visits == 0)
-        playable = 1.0 * self._playable[self._model.live]
+        legal = 1.0 * self._playable
 
         def payoffs(step: int, later: FloatArray) -> FloatArray:
             return gains[step % len(gains)] + self._model.flow(step).expected(later)
 
         def seek(step: int, q: QFunction, states: IntArray) -> Stage:
+            playable = legal.take(states, axis=0)
             worth = q(states) * playable
             # NumPy finds the maxima of many short rows more quickly in the transpose.
             best = np.ascontiguousarray(worth.reshape(len(states), -1).T).max(axis=0)
