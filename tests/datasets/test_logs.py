@@ -1,5 +1,7 @@
 import gzip
 import random
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -363,3 +365,14 @@ def test_an_empty_row_in_a_long_log_whose_blocks_each_hold_few_of_its_labels(tmp
     clean, gap = (read_log(tmp_path / name, **columns) for name in ("clean.csv", "gap.csv"))
     assert (gap.labels, gap.to_arrow()) == (clean.labels, clean.to_arrow())
     assert len(np.unique(gap.states)) == 200
+
+
+@pytest.mark.parametrize(("encoding", "pack"), [("cp1252", bytes), ("utf-8", gzip.compress)])
+def test_python_exits_cleanly_after_refusing_a_long_log(encoding, pack, tmp_path):
+    """Arrow is still reading ahead when the short row is found."""
+    text = "max_action,min_action,reward\nL,R\n" + "Lé,R,1\n" * 7_000_000
+    (path := tmp_path / "log.csv").write_bytes(pack(text.encode(encoding)))
+    script = f"import mg_envs; mg_envs.read_log({str(path)!r}, encoding={encoding!r})"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
+    assert done.returncode == 1
+    assert b"line 2" in done.stderr

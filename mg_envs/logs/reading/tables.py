@@ -112,11 +112,11 @@ def _load(path: Path, title: str) -> pa.Table | pa.Buffer | Path:
     if path.suffix.lower() == ".xlsx" and content[:2].to_pybytes() == b"\xd0\xcf":
         raise ValueError(f"{title} has a password or an older format. Save it as plain .xlsx.")
     if packed := _unpacking(content, title):
-        unpacked = bytearray()
+        unpacked = pa.BufferOutputStream()
         while block := packed.read(2**24):
-            unpacked += block
-            check(_MEMORY_PER_BYTE * len(unpacked))
-        content = pa.py_buffer(unpacked)
+            unpacked.write(block)
+            check(_MEMORY_PER_BYTE * unpacked.tell())
+        content = unpacked.getvalue()
     if content[:6].to_pybytes() == b"ARROW1":
         return pa.ipc.open_file(content).read_all()
     return content if packed else path

@@ -1,8 +1,10 @@
 """Parsing delimited text. Arrow does most of it, and `csv` takes irregular text and finds lines."""
 
+import codecs
 import csv
 import io
 import itertools
+import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -27,7 +29,11 @@ _CELLS = pa.dictionary(pa.int16(), pa.string())
 
 
 class Text:
-    """Delimited text in a file or in memory. Error messages call it by its `title`."""
+    """Delimited text in a file or in memory. Error messages call it by its `title`.
+
+    Arrow reads ahead in a thread that outlives a malformed row. If that thread needs Python, the
+    interpreter may hang or abort on exit. So a buffer must be Arrow's own, and not a `py_buffer`.
+    """
 
     def __init__(self, source: Path | pa.Buffer, title: str, schema: Schema) -> None:
         self.source, self.title, self.encoding = source, title, schema.encoding
@@ -67,15 +73,12 @@ class Text:
     def _arrow_blocks(self, quoted: bool) -> Iterator[list[pa.Array]]:
         names = [str(i) for i in range(len(self.layout.headers))]
         reading = pyarrow.csv.ReadOptions(
-            skip_rows=self.layout.header_line,
-            column_names=names,
-            encoding=self.encoding,
-            block_size=_BLOCK_BYTES,
+            skip_rows=self.layout.header_line, column_names=names, block_size=_BLOCK_BYTES
         )
         separator = self.layout.separator
         parsing = pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=quoted)
         converting = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
-        for batch in pyarrow.csv.open_csv(self._stream(), reading, parsing, converting):
+        for batch in pyarrow.csv.open_csv(self._utf8_stream(), reading, parsing, converting):
             yield batch.columns
 
     def _csv_blocks(self) -> Iterator[list[pa.Array]]:
@@ -116,6 +119,15 @@ class Text:
 
     def _stream(self) -> pa.NativeFile:
         return pa.input_stream(self.source, compression=None)
+
+    def _utf8_stream(self) -> pa.NativeFile:
+        """Return the text in UTF-8, converting any other encoding now, since that needs Python."""
+        if codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig"):
+            return self._stream()
+        converted = pa.BufferOutputStream()
+        with pa.transcoding_input_stream(self._stream(), self.encoding, "utf-8") as stream:
+            shutil.copyfileobj(stream, converted)
+        return pa.BufferReader(converted.getvalue())
 
     @contextmanager
     def _opened(self) -> Iterator[TextIO]:

@@ -27,7 +27,9 @@ def sheet_as_text(content: pa.Buffer, title: str, sheet: str | None) -> pa.Buffe
     csv.writer(text).writerows(
         [*(_spelt(cell.value) for cell in row), *[""] * (width - len(row))] for row in rows
     )
-    return pa.py_buffer(text.getvalue().encode())
+    encoded = pa.BufferOutputStream()
+    encoded.write(text.getvalue().encode())
+    return encoded.getvalue()
 
 
 def _cells(content: pa.Buffer, title: str, sheet: str | None, formulas: bool) -> list[Any]:
