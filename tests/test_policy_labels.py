@@ -90,3 +90,14 @@ def test_a_stored_policy_with_a_logs_end_state_does_not_predict(tmp_path):
     TabularPolicy(np.full((3, 2), 0.5), ["1", "2", ""], "LR").save(tmp_path / "log.npz")
     with pytest.raises(ValueError, match="learned from a log"):
         TabularPolicy.load(tmp_path / "log.npz").predict(game.observer.one(0, 0))
+
+
+def test_a_policy_predicts_if_its_alphabetical_labels_did_not_come_from_a_log():
+    labels = Labels(["calm", "storm"], ["left", "right"], ["left", "right"])
+    rewards = np.array([[[1.0, 1.0], [0.0, 0.0]], [[0.0, 0.0], [1.0, 1.0]]])
+    game = TabularGame(rewards, np.full((2, 2, 2, 2), 0.5), horizon=2, labels=labels)
+    data = mg_envs.collect(game, 200, seed=0)
+    own = mg_envs.Knowledge(horizon=2, n_states=2, n_max_actions=2, n_min_actions=2, labels=labels)
+    for known in (own, mg_envs.log_knowledge(data)):
+        policy = PlugInMinimax(known).fit(data).policies.max
+        assert [policy.predict(game.observer.one(1, state))[0] for state in (0, 1)] == [0, 1]

@@ -100,6 +100,7 @@ def log_knowledge(
         return_range=return_range,
         stationary=stationary,
         labels=log.labels,
+        numbered_by_log="columns" in log.provenance or "" in log.labels.states,
     )
     if horizon is None and guessed["horizon"] and not _ends_by_its_rules(counts, known):
         known = replace(known, horizon=_longest_episode(log))

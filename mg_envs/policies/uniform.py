@@ -41,7 +41,7 @@ def as_tabular(game: HasMasks, player: Player, table: FloatArray) -> TabularPoli
     """Wrap a table [H, S, actions] as a policy with the game's labels, without copying it."""
     states, actions = game.labels.states, game.labels.actions(player)
     policy = TabularPolicy.unchecked(table if game.horizon else table[0], states, actions)
-    policy.numbered_by_log = bool(states) and isinstance(game, Knowledge) and not game.fingerprint
+    policy.numbered_by_log = isinstance(game, Knowledge) and game.numbered_by_log
     return policy
 
 

@@ -26,12 +26,14 @@ class Knowledge(Spaces, Time, RewardBounds, Structure):
     Attributes:
         fingerprint: a digest of the rules, by which a dataset from another game is recognised.
         sides: the players' observation and action spaces, for a third party's environment.
+        numbered_by_log: whether the states and actions have the numbers that `read_log` gave them.
         guesses: the fields that were inferred and not stated, such as a missing `start`. Learners
             may use them, and guarantees may not. A field that gets a new value counts as stated.
     """
 
     fingerprint: str | None = None
     sides: Sides | None = None
+    numbered_by_log: bool = False
     guesses: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
