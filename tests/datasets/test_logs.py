@@ -372,7 +372,16 @@ def test_python_exits_cleanly_after_refusing_a_long_log(encoding, pack, tmp_path
     """Arrow is still reading ahead when the short row is found."""
     text = "max_action,min_action,reward\nL,R\n" + "Lé,R,1\n" * 7_000_000
     (path := tmp_path / "log.csv").write_bytes(pack(text.encode(encoding)))
-    script = f"import mg_envs; mg_envs.read_log({str(path)!r}, encoding={encoding!r})"
+    script = f"""
+import os
+if hasattr(os, "sched_setaffinity"):  # On one core, that thread is the last to run.
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+from mg_envs import read_log
+try:
+    read_log({str(path)!r}, encoding={encoding!r})
+except ValueError as error:
+    print(error)
+"""
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
-    assert done.returncode == 1
-    assert b"line 2" in done.stderr
+    assert done.returncode == 0
+    assert b"line 2" in done.stdout
