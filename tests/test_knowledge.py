@@ -165,3 +165,8 @@ def test_a_learner_is_told_what_observations_show_of_each_state():
         Knowledge(**sizes, state_features=np.zeros((3, 1)))
     with pytest.raises(ValueError, match="state_features"):
         Knowledge(**sizes, state_features=[[0.0], [np.nan]])
+
+
+def test_terminal_states_may_be_an_array_of_objects():
+    known = Knowledge(n_states=3, n_max_actions=1, n_min_actions=1, terminal=np.array([2], object))
+    assert known.terminal.tolist() == [False, False, True]

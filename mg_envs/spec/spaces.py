@@ -84,6 +84,7 @@ class Spaces:
 
 def _terminal(given: ArrayLike | None, n_states: int) -> BoolArray:
     states = np.array([] if given is None else given, ndmin=1)
+    states = np.array(states.tolist()) if states.dtype == object else states
     if states.dtype == np.bool_:
         check_shape("terminal", states.shape, (n_states,), "one entry for each state")
         return frozen(states)
