@@ -3,7 +3,6 @@
 import numpy as np
 from scipy.special import betaln, chdtrc, fdtrc, pdtr
 
-from mg_envs._support.arrays import IntArray
 from mg_envs.data.transitions import Transitions
 
 _FALSE_ALARM = 1e-6
@@ -38,24 +37,39 @@ def refutation_of_pooling(log: Transitions) -> str | None:
 
 
 def _rewards_alike(log: Transitions) -> float:
-    """Return the p-value of an analysis of variance between the steps of well-visited cells."""
-    offsets = log.means - log.means[0]  # A common offset would swamp the differences.
-    enough = np.bincount(log.cell_steps, log.counts)[log.cell_steps] >= _TESTABLE
-    counts, sums = log.counts * enough, log.counts * offsets * enough
+    """Return the p-value of an analysis of variance between the steps of well-visited cells.
 
-    def explained(groups: IntArray) -> tuple[float, int]:
-        sizes = np.bincount(groups, counts)
-        totals = np.bincount(groups, sums)[sizes > 0]
-        return float(totals**2 @ (1 / sizes[sizes > 0])), len(totals)
-
-    (fine, n_fine), (coarse, n_coarse) = explained(log.cell_steps), explained(log.cells)
-    total = float((log.scatter + log.counts * offsets**2) @ enough)
-    if fine - coarse <= 1e-9 * total:
+    Cells differ in variance, so the variation that chance gives is worked out cell by cell, with
+    Satterthwaite's degrees of freedom. A rare reward is far from normal, so each step's term is
+    damped as in Bernstein's inequality.
+    """
+    groups, begins = log.cell_steps, np.flatnonzero(np.diff(log.cell_steps, prepend=-1))
+    low, high = log.extreme_rewards
+    unit, rows = max(high - low, 1e-9 * abs(high)) or 1.0, np.bincount(groups, log.counts)
+    if not (kept := rows >= _TESTABLE).any():
         return 1.0
-    between, within = n_fine - n_coarse, counts.sum() - n_fine
-    ratio = (fine - coarse) / between / (max(total - fine, 1e-12 * total) / within)
-    # Cells differ in variance, which the F test ignores, so the ratio is halved for safety.
-    return float(fdtrc(between, within, ratio / 2))
+    offsets = (log.means - low) / unit  # A common offset would swamp the differences.
+    means = np.bincount(groups, log.counts * offsets) / rows
+    squares = log.scatter / unit / unit + log.counts * (offsets - means[groups]) ** 2
+    rows, means, scatter = rows[kept], means[kept], np.bincount(groups, squares)[kept]
+    _, firsts, cells = np.unique(log.cells[begins[kept]], True, True)
+    least, most = (
+        extreme.reduceat(extreme.reduceat(rewards, begins)[kept], firsts)
+        for extreme, rewards in ((np.minimum, log.least), (np.maximum, log.most))
+    )
+    sizes, steps = np.bincount(cells, rows), np.bincount(cells)
+    shifts = np.abs(means - (np.bincount(cells, rows * means) / sizes)[cells])
+    between, within = rows * shifts**2, np.bincount(cells, scatter)
+    variances = ((np.bincount(cells, between) + within) / sizes)[cells]
+    spans = (most - least)[cells] / unit
+    found = between @ (variances / (variances + spans * shifts / 6).clip(1e-300))
+    if found <= 1e-14 * rows.sum():  # The rewards differ only by rounding.
+        return 1.0
+    by_chance = ((steps - 1) * (within / (sizes - steps)).clip(1e-24))[steps > 1]
+    freedoms = (steps - 1)[steps > 1], (sizes - steps)[steps > 1]
+    freedom = [by_chance.sum() ** 2 / (by_chance**2 @ (1 / own)) for own in freedoms]
+    # The approximation is rough so far out in the tail, so the ratio is lowered for safety.
+    return float(fdtrc(*freedom, found / by_chance.sum() / 1.2))
 
 
 def _rewards_overlap(log: Transitions) -> float:
