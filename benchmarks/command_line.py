@@ -1,4 +1,4 @@
-"""Every command, in a first run that compiles and in a later run, by CPU time.
+"""Every command, in a first run that compiles and in a later run, by the clock.
 
 python -m benchmarks.command_line
 """
@@ -10,6 +10,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -60,10 +61,10 @@ def run() -> list[Row]:
 def _rows(name: str, folder: str) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as cache:
         lines = (f"-m mg_agents.cli {COMMANDS[name]}".format(run=run) for run in ("first", "later"))
-        first, later = (_cpu_seconds(shlex.split(line), folder, cache) for line in lines)
+        first, later = (_seconds(shlex.split(line), folder, cache) for line in lines)
         yield Row(f"markov-games {name}", later, "s", detail=f"first run {duration(first)}")
         if name in FITS:
-            times = (_cpu_seconds(["-c", IMPORTS], folder, cache) for _ in range(3))
+            times = (_seconds(["-c", IMPORTS], folder, cache) for _ in range(3))
             imports = statistics.median(times)
             detail = f"{duration(first)} v {duration(imports)}"
             yield Row(
@@ -96,8 +97,9 @@ def _pitches(rng: np.random.Generator) -> Iterator[str]:
             yield f"{state},{batter},{pitcher},{reward:g},{'' if over else f'B{balls}S{strikes}'}"
 
 
-def _cpu_seconds(arguments: list[str], folder: str, cache: str) -> float:
-    before = os.times()
+def _seconds(arguments: list[str], folder: str, cache: str) -> float:
+    # CPU time would flatter the first fit, since BLAS's idle threads add a third to the imports'.
+    start = time.perf_counter()
     subprocess.run(
         [sys.executable, *arguments],
         cwd=folder,
@@ -105,10 +107,7 @@ def _cpu_seconds(arguments: list[str], folder: str, cache: str) -> float:
         capture_output=True,
         check=True,
     )
-    after = os.times()
-    return (
-        after.children_user + after.children_system - before.children_user - before.children_system
-    )
+    return time.perf_counter() - start
 
 
 if __name__ == "__main__":
