@@ -62,8 +62,8 @@ def _solve_batch(
         # Few batches need precise pivots, so those are compiled only when one does.
         if solve_range(*arguments, None, start, stop):
             for g in map(int, start + np.flatnonzero(np.isnan(value[start:stop]))):
+                i, j, game = legal_part("payoffs", array, rows, columns, g)
                 if solve_range(*arguments, workspace[1], g, g + 1):
-                    i, j, game = legal_part("payoffs", array, rows, columns, g)
                     value[g], p[g, i], q[g, j] = highs.solve_matrix(game)
 
     run_in_chunks(work, n, min_chunk)
