@@ -77,7 +77,7 @@ def _solve_alone(payoffs: FloatArray) -> tuple[int, float, FloatArray, FloatArra
     value, p, q = np.empty(1), np.zeros((1, a)), np.zeros((1, b))
     rows, columns = np.ones((1, a), np.bool_), np.ones((1, b), np.bool_)
     workspace = np.empty(workspace_shape(a, b)[1:])
-    status = solve_range(payoffs[None], rows, columns, value, p, q, workspace, None, 0, 1)
+    status = solve_range(payoffs[None, :], rows, columns, value, p, q, workspace, None, 0, 1)
     return status, value[0], p[0], q[0]
 
 
@@ -108,6 +108,6 @@ def matrix_kernel(
         return UNSOLVED, np.nan
     p[:], q[:] = 0.0, 0.0
     # Precise pivots leave the last row of their matrix free.
-    value, game = workspace[1, -1], (payoffs[None], max_mask[None], min_mask[None])
-    status = solve_range(*game, value, p[None], q[None], workspace[0], workspace[1], 0, 1)
+    value, game = workspace[1, -1], (payoffs[None, :], max_mask[None, :], min_mask[None, :])
+    status = solve_range(*game, value, p[None, :], q[None, :], workspace[0], workspace[1], 0, 1)
     return status, value[0]

@@ -68,8 +68,7 @@ def solve_range(
     Such a game's value is NaN. Each mask has one row for all games, or a row for each. `p` and `q`
     must hold zeros. With `tails`, a game that fails its check is tried again with precise pivots.
     """
-    games, max_masks, min_masks = borrowed(games), borrowed(max_masks), borrowed(min_masks)
-    p, q, vectors = borrowed(p), borrowed(q), borrowed(workspace)
+    games, p, q, vectors = borrowed(games), borrowed(p), borrowed(q), borrowed(workspace)
     integers, status, a, b = vectors.view(np.uint32), SOLVED, 0, 0
     game, tableau = vectors[_VECTORS:], vectors[_VECTORS + min(p.shape[1], q.shape[1]) :]
     by_row, by_column = vectors[_BY_ROW], vectors[_BY_COLUMN]
